@@ -1,0 +1,1 @@
+"""One script for each question. Run one as `python -m benchmarks.NAME`."""

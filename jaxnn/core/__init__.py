@@ -1,0 +1,1 @@
+"""What every network shares: activations, losses, random draws, batching and records."""

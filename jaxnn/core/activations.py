@@ -1,0 +1,106 @@
+"""Activation functions by name, each with the weight variance that suits it.
+
+Wherever an activation is asked for, a name from `NAMES` or any function of an array will do.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn.core.records import Array
+
+Activation = str | Callable[[Array], Array]
+
+
+def identity(z: Array) -> Array:
+    return z
+
+
+def step(z: Array) -> Array:
+    """The threshold unit: 1 where `z >= 0`, else 0."""
+    return (z >= 0).astype(z.dtype)
+
+
+def _exponential_linear(z: Array, alpha: float, scale: float) -> Array:
+    # As `jax.nn.elu`, but `exp` costs a CPU half as much as `expm1`.
+    return scale * jnp.where(z > 0, z, alpha * (jnp.exp(jnp.where(z > 0, 0, z)) - 1))
+
+
+# A gain g asks for weights of variance g / fan-in (He); None asks for Glorot's rule.
+_TABLE: dict[str, tuple[Callable[[Array], Array], float | None]] = {
+    "identity": (identity, None),
+    "step": (step, None),
+    "logistic": (jax.nn.sigmoid, None),
+    "tanh": (jnp.tanh, None),
+    "relu": (jax.nn.relu, 2.0),
+    "leaky_relu": (jax.nn.leaky_relu, 2.0),
+    "elu": (functools.partial(_exponential_linear, alpha=1.0, scale=1.0), 1.55),
+    "selu": (
+        functools.partial(_exponential_linear, alpha=1.6732632423543772, scale=1.0507009873554805),
+        1.0,
+    ),
+    "gelu": (jax.nn.gelu, 2.2),
+    "silu": (jax.nn.silu, 2.5),
+    "mish": (jax.nn.mish, 2.1),
+    "softplus": (jax.nn.softplus, 1.5),
+}
+NAMES = tuple(_TABLE)
+
+
+def get(activation: Activation) -> Callable[[Array], Array]:
+    """The function that `activation` names or is.
+
+    >>> float(get("relu")(-2.0))
+    0.0
+    """
+    if callable(activation):
+        return activation
+    if activation not in _TABLE:
+        raise ValueError(f"Unknown activation {activation!r}: pass a function or one of {NAMES}.")
+    return _TABLE[activation][0]
+
+
+def gain(activation: Activation) -> float | None:
+    """Fan-in times the weight variance that keeps a rectifier's signal level; None for others."""
+    return _TABLE[activation][1] if isinstance(activation, str) else None
+
+
+@functools.lru_cache(maxsize=128)
+def acts_on_each_unit(activation: Activation) -> bool:
+    """Whether a unit's output ignores the other units, as a softmax's does not."""
+    if isinstance(activation, str):
+        return True
+    z = np.array([[0.3, -1.1, 2.3, 0.7]], np.float32)
+    try:
+        return np.allclose(activation(z[:, :2]), np.asarray(activation(z))[:, :2])
+    except (TypeError, ValueError):  # it is tied to one layer's width
+        return False
+
+
+def evaluate(activation: Activation, z: Array) -> Array:
+    """Applies `activation` to net inputs laid out as (units, rows)."""
+    # A user's function expects units on the last axis.
+    return activation(z.T).T if callable(activation) else get(activation)(z)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def choose(options: tuple[Activation, ...], choice: Array, z: Array) -> Array:
+    """Evaluates `options[choice]`, where `choice` is traced."""
+    return jax.lax.switch(choice, [functools.partial(evaluate, f) for f in options], z)
+
+
+@choose.defjvp
+def _choose_jvp(
+    options: tuple[Activation, ...], primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    # Autodiff of a switch would store the residuals of every branch; one slope is enough.
+    def value_and_slope(activation: Activation, z: Array) -> tuple[Array, Array]:
+        return jax.jvp(functools.partial(evaluate, activation), (z,), (jnp.ones_like(z),))
+
+    choice, z = primals
+    branches = [functools.partial(value_and_slope, f) for f in options]
+    value, slope = jax.lax.switch(choice, branches, z)
+    return value, slope * tangents[1]

@@ -1,0 +1,42 @@
+"""The rules for number types, and for working in NumPy where JAX would have to compile."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn.core.records import Array
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any argument is a JAX array, and NumPy otherwise."""
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def float_type(*arrays: Array) -> np.dtype:
+    """float64 if x64 is on and some argument has that type; float32 otherwise."""
+    wide = any(array.dtype == np.float64 for array in arrays)
+    return np.dtype(jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32))
+
+
+def as_array(values: Any) -> Array:
+    """Leaves JAX arrays where they are, and turns lists and frames into NumPy arrays."""
+    return values if isinstance(values, jax.Array) else np.asarray(values)
+
+
+def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:
+    """Appends zero rows until there are `rows`."""
+    if len(array) == rows:
+        return array
+    padded = np.zeros((rows, *array.shape[1:]), array.dtype)
+    padded[: len(array)] = array
+    return padded
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def next_power_of_two(count: int) -> int:
+    return 1 << max(count - 1, 0).bit_length()

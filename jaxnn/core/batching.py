@@ -1,0 +1,126 @@
+"""Which rows make an epoch, in what order, and the loop over their batches."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn.core import draws
+from jaxnn.core.arrays import as_array, round_up
+from jaxnn.core.records import Array, Key, PyTree, record, static
+
+Carry = TypeVar("Carry")
+
+_SHUFFLE_ROUNDS = 12
+
+
+@record
+class Rows:
+    """Some rows of a data set, cut into batches.
+
+    Attributes:
+        index: the rows' numbers, with any filler after the first `count`; None for 0, 1, 2, ...
+        count: how many rows there are.
+        batches: how many batches make an epoch. Fewer than the rows need make it a random sample.
+        batch_size: rows in a batch.
+        slots: the room in an epoch. `count` and `batches` can vary within it without compiling.
+    """
+
+    index: Array | None
+    count: Array
+    batches: Array
+    batch_size: int = static()
+    slots: int = static()
+
+    def numbers(self, positions: Array) -> Array:
+        """The numbers of the rows at these positions; positions past the end repeat the last."""
+        positions = jnp.minimum(positions, self.count - 1)
+        return positions if self.index is None else take(self.index, positions)
+
+
+def first_rows(count: int, batch_size: int | None, slots: int | None = None, index: Array | None = None) -> Rows:
+    """The first `count` rows, or entries of `index`; a `batch_size` of None puts them all in one batch."""
+    slots = slots or count
+    batch_size = min(batch_size or slots, slots)
+    batches = round_up(min(count, slots), batch_size) // batch_size
+    return Rows(index, np.int32(count), np.int32(batches), batch_size, slots)
+
+
+def as_data(data: PyTree, name: str = "data") -> tuple[PyTree, int]:
+    """Turns the lists of numbers in `data` into arrays, and counts the rows that they share."""
+
+    def is_numbers(node: PyTree) -> bool:
+        return isinstance(node, list) and node is not data and (not node or np.isscalar(node[0]) or is_numbers(node[0]))
+
+    data = jax.tree.map(as_array, data, is_leaf=is_numbers)
+    shapes = [leaf.shape for leaf in jax.tree.leaves(data)]
+    lengths = {shape[0] if shape else None for shape in shapes}
+    if len(lengths) != 1 or None in lengths:
+        raise ValueError(f"The arrays in {name} must have equal lengths, but have shapes {shapes}.")
+    if lengths == {0}:
+        raise ValueError(f"{name} has no rows.")
+    return data, shapes[0][0]
+
+
+def take(data: PyTree, rows: Array) -> PyTree:
+    """Gathers rows that are known to exist."""
+    return jax.tree.map(
+        lambda x: jnp.asarray(x).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False),
+        data,
+    )
+
+
+def shuffled(key: Key, count: Array, slots: int) -> Array:
+    """The first `slots` entries of a random order of `count` things; later entries are filler.
+
+    This is the swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). Unlike a sort it takes linear
+    time, lets `count` be traced, and gives the same order whatever `slots` is.
+
+    >>> sorted(shuffled(jax.random.key(0), 5, 8)[:5].tolist())
+    [0, 1, 2, 3, 4]
+    """
+    size = jnp.asarray(count).astype(np.uint32)
+    secrets = jnp.asarray(draws.bits(key, 0, (1, _SHUFFLE_ROUNDS)))[0]
+
+    def swap_or_not(x: Array, secret: Array) -> tuple[Array, None]:
+        pivot = jax.lax.rem(secret, size)
+        partner = jnp.where(x > pivot, pivot + size - x, pivot - x)
+        swap = draws.mix(jnp.maximum(x, partner) ^ secret) >= np.uint32(2**31)
+        return jnp.where(swap, partner, x), None
+
+    start = jnp.minimum(jnp.arange(slots, dtype=np.uint32), size - 1)
+    return jax.lax.scan(swap_or_not, start, secrets)[0].astype(np.int32)
+
+
+def sweep(
+    visit: Callable[[Carry, PyTree, Array | None], Carry],
+    carry: Carry,
+    data: PyTree,
+    rows: Rows,
+    key: Key | None,
+    *,
+    masked: bool,
+) -> Carry:
+    """Folds `visit(carry, batch, mask)` over one epoch, shuffled if there is a `key`.
+
+    If `masked`, the last batch is filled up and `mask` is False on the filler, so that one compiled
+    step serves any row count. Otherwise the last batch is shorter, `mask` is None, and
+    `rows.count` must be at least `rows.slots`.
+    """
+    size = rows.batch_size
+    slots = round_up(rows.slots, size)
+    in_order = jnp.arange(slots, dtype=np.int32)
+    order = rows.numbers(in_order if key is None else shuffled(key, rows.count, slots))
+
+    def visit_batch(number: Array, carry: Carry) -> Carry:
+        start = number * size
+        batch = take(data, jax.lax.dynamic_slice_in_dim(order, start, size, allow_negative_indices=False))
+        return visit(carry, batch, start + in_order[:size] < rows.count if masked else None)
+
+    whole, left = divmod(rows.slots, size)
+    carry = jax.lax.fori_loop(np.int32(0), rows.batches if masked else np.int32(whole), visit_batch, carry)
+    if left and not masked:
+        carry = visit(carry, take(data, order[whole * size : rows.slots]), None)
+    return carry

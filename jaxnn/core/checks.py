@@ -1,0 +1,43 @@
+"""Checks on values, for the entry points that run on the host."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.core import batching
+from jaxnn.core.losses import Supervised
+from jaxnn.core.records import PyTree
+
+
+def check_finite(values: np.ndarray, name: str) -> None:
+    """Raises a `ValueError` that says where the first NaN or infinity is."""
+    if values.dtype.kind in "OUS":
+        raise ValueError(f"{name} holds text or objects; encode them as numbers first.")
+    if values.dtype.kind != "f" or np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
+        return
+    place = np.argwhere(~np.isfinite(values))[0]
+    where = f"row {place[0]}" + (f", column {place[1]}" if len(place) > 1 else "")
+    raise ValueError(f"{name} holds {values[tuple(place)]} at {where}; remove or replace it.")
+
+
+def check_sample_weights(weights: np.ndarray, name: str) -> None:
+    check_finite(weights, name)
+    if weights.min() < 0 or not weights.any():
+        raise ValueError(f"{name} must not be negative, nor all zero.")
+
+
+def host_data(data: PyTree, name: str, objective: Any = None) -> tuple[PyTree, int]:
+    """`data` as finite NumPy arrays of one length, and that length."""
+    data, count = batching.as_data(data, name)
+    data = jax.tree.map(np.asarray, data)
+    for path, leaf in jax.tree.leaves_with_path(data):
+        check_finite(leaf, name + jax.tree_util.keystr(path))
+    if isinstance(objective, Supervised) and objective.sample_weights(data) is not None:
+        check_sample_weights(data[2], f"The sample weights in {name}")
+    return data, count
+
+
+def check_count(value: Any, name: str, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, but is {value!r}.")

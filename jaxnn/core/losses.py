@@ -1,0 +1,186 @@
+"""Losses, and the objective that joins one to a network.
+
+A loss takes `(outputs, targets)` and gives one value for each row, as Optax's do. An objective takes
+`(params, batch, key)` and gives `(loss, aux)`; it is what the trainers minimise.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from jaxnn.core.arrays import as_array, float_type
+from jaxnn.core.records import Array, Key, PyTree, record, static
+
+Loss = Callable[[Array, Array], Array]
+Objective = Callable[[PyTree, PyTree, Key], Any]
+
+
+def _units_first(outputs: Array, targets: Array) -> tuple[Array, Array]:
+    """Outputs and equally shaped targets, in the layout in which the networks compute."""
+    outputs, targets = jnp.asarray(outputs), jnp.asarray(targets)
+    if outputs.shape == (*targets.shape, 1):
+        targets = targets[..., None]
+    chex.assert_equal_shape([outputs, targets], custom_message="Outputs and targets differ.")
+    if outputs.ndim == 1:
+        outputs, targets = outputs[:, None], targets[:, None]
+    dtype = float_type(outputs)
+    return jnp.moveaxis(outputs, -1, 0).astype(dtype), jnp.moveaxis(targets, -1, 0).astype(dtype)
+
+
+def _classes_first(logits: Array, labels: Array) -> tuple[Array, Array]:
+    """Like `_units_first`, for class numbers or for rows of class probabilities."""
+    logits, labels = jnp.asarray(logits), jnp.asarray(labels)
+    if labels.shape == logits.shape and logits.shape[-1] > 1:
+        return _units_first(logits, labels)
+    chex.assert_shape(labels, logits.shape[:-1], custom_message="Expected one label a row.")
+    logits = jnp.moveaxis(logits, -1, 0).astype(float_type(logits))
+    labels = labels.astype(jnp.int32)[None]
+    is_label = jax.lax.broadcasted_iota(jnp.int32, logits.shape, 0) == labels
+    # A label with no output of its own must not pass for a row with nothing to learn.
+    known = (labels >= 0) & (labels < len(logits))
+    return logits, jnp.where(known, is_label.astype(logits.dtype), jnp.nan)
+
+
+def squared_error(outputs: Array, targets: Array) -> Array:
+    """The mean over outputs of (output - target)^2."""
+    outputs, targets = _units_first(outputs, targets)
+    return jnp.mean((outputs - targets) ** 2, axis=0)
+
+
+def absolute_error(outputs: Array, targets: Array) -> Array:
+    """The mean over outputs of |output - target|."""
+    outputs, targets = _units_first(outputs, targets)
+    return jnp.mean(jnp.abs(outputs - targets), axis=0)
+
+
+def huber(outputs: Array, targets: Array) -> Array:
+    """Half the squared error within 1 of the target, and linear beyond."""
+    outputs, targets = _units_first(outputs, targets)
+    miss = jnp.abs(outputs - targets)
+    return jnp.mean(jnp.where(miss < 1, miss**2 / 2, miss - 0.5), axis=0)
+
+
+def cross_entropy(logits: Array, labels: Array, smoothing: float = 0.0) -> Array:
+    """-log softmax(logits)[label], for labels 0, 1, ... or rows of probabilities.
+
+    `smoothing` is the share of each target that is spread evenly over all classes.
+
+    >>> round(float(cross_entropy(jnp.zeros((1, 4)), jnp.array([2]))[0]), 4)  # log 4
+    1.3863
+    """
+    logits, targets = _classes_first(logits, labels)
+    if smoothing:
+        targets = (1 - smoothing) * targets + smoothing / len(targets)
+    shifted = logits - jax.lax.stop_gradient(logits.max(axis=0, keepdims=True))
+    return jnp.log(jnp.exp(shifted).sum(axis=0)) - (targets * shifted).sum(axis=0)
+
+
+def binary_cross_entropy(logits: Array, labels: Array) -> Array:
+    """The mean cross-entropy of independent yes-or-no outputs: the multi-label loss."""
+    logits, labels = _units_first(logits, labels)
+    return jnp.mean(jax.nn.softplus(logits) - labels * logits, axis=0)
+
+
+def brier(logits: Array, labels: Array) -> Array:
+    """Half the squared distance between softmax(logits) and the label's corner."""
+    logits, targets = _classes_first(logits, labels)
+    return ((jax.nn.softmax(logits, axis=0) - targets) ** 2).sum(axis=0) / 2
+
+
+def binary_brier(logits: Array, labels: Array) -> Array:
+    """The mean of (logistic(logit) - label)^2."""
+    logits, labels = _units_first(logits, labels)
+    return jnp.mean((jax.nn.sigmoid(logits) - labels) ** 2, axis=0)
+
+
+def error_rate(logits: Array, labels: Array) -> Array:
+    """1 where the largest logit is not the label's; tied logits share the blame."""
+    logits, targets = _classes_first(logits, labels)
+    largest = (logits == logits.max(axis=0, keepdims=True)).astype(logits.dtype)
+    return 1 - (largest * targets).sum(axis=0) / largest.sum(axis=0)
+
+
+def binary_error_rate(logits: Array, labels: Array) -> Array:
+    """The share of yes-or-no outputs whose logit has the wrong sign."""
+    logits, labels = _units_first(logits, labels)
+    return jnp.mean(jnp.where(logits > 0, 1 - labels, labels), axis=0)
+
+
+@record
+class Supervised:
+    """The objective that `supervised` makes. Equal arguments give equal, interchangeable ones."""
+
+    apply: Callable[..., Array] = static()
+    loss: Loss = static()
+    metric: Loss | None = static(default=None)
+    dropout: Any = None
+
+    def __call__(self, params: PyTree, batch: PyTree, key: Key = None) -> tuple[Array, Any]:
+        weights = self.sample_weights(batch)
+        if weights is None:
+            weights = jnp.ones(len(jax.tree.leaves(batch[1])[0]), jnp.float32)
+        weights = jnp.asarray(weights, float_type(weights))
+        return self.weighted_sum(params, batch, key, weights / jnp.maximum(weights.sum(), 1e-30))
+
+    @staticmethod
+    def sample_weights(batch: PyTree) -> Array | None:
+        if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+            raise ValueError("Supervised data must be (x, y) or (x, y, sample_weight).")
+        if len(batch) == 2 or batch[2] is None:
+            return None
+        weights = as_array(batch[2])
+        chex.assert_rank(weights, 1, custom_message="Expected one sample weight a row.")
+        return weights
+
+    def weighted_sum(
+        self, params: PyTree, batch: PyTree, key: Key, shares: Array
+    ) -> tuple[Array, Any]:
+        """Sums the rows' losses and metrics, each times its share; a share of 0 drops a row."""
+        noisy = self.dropout is not None and key is not None
+        outputs = self.apply(params, batch[0], **{"key": key, "dropout": self.dropout} if noisy else {})
+
+        def total(loss: Loss) -> Array:
+            values = loss(outputs, batch[1])
+            if values.shape[:1] != shares.shape:
+                raise ValueError(
+                    f"A loss must give one value for each of the {len(shares)} rows, "
+                    f"but this one gave shape {values.shape}: leave the mean over rows out."
+                )
+            values = values.reshape(len(shares), -1).mean(axis=1)
+            return jnp.sum(values * shares.astype(values.dtype))
+
+        return total(self.loss), None if self.metric is None else total(self.metric)
+
+    def at(self, step: Array) -> "Supervised":
+        """The objective with a scheduled dropout rate fixed at its value for `step`."""
+        if not callable(self.dropout):
+            return self
+        return dataclasses.replace(self, dropout=self.dropout(step))
+
+
+def supervised(
+    apply: Callable[..., Array], loss: Loss, *, metric: Loss | None = None, dropout: Any = None
+) -> Supervised:
+    """The objective "mean loss of `apply(params, x)`", on batches `(x, y)` or `(x, y, weights)`.
+
+    Args:
+        apply: the network, as a function of its parameters and a batch of inputs.
+        loss: gives one value, or one array to be averaged, for each row.
+        metric: a second loss, such as `error_rate`, whose mean is returned as `aux`.
+        dropout: the share of hidden outputs dropped in training, or a schedule of it. It is traced.
+            `apply` then gets the keywords `key` and `dropout`, except in validation.
+
+    >>> objective = supervised(lambda w, x: w * x, squared_error)
+    >>> x, y = jnp.array([1.0, 2.0]), jnp.array([0.0, 0.0])
+    >>> float(objective(1.0, (x, y, jnp.array([2, 1])))[0])  # (2 * 1 + 4) / 3
+    2.0
+    """
+    if isinstance(dropout, int | float):
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, but is {dropout}.")
+        dropout = float(dropout)
+    return Supervised(apply, loss, metric, dropout)

@@ -1,0 +1,67 @@
+"""Brings columns in any unit to the range in which networks learn."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from jaxnn.core.arrays import namespace
+from jaxnn.core.records import Array
+
+_SAMPLE_ROWS = 50_000
+_LONG_TAIL = 6.0  # in units of the scale
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaling:
+    """z = (x - center) * factor for each column; in `tamed` columns, z then becomes 2 asinh(z / 2).
+
+    It is hashable and has no leaves, so a network can carry it untrained and in full precision.
+    """
+
+    center: tuple[float, ...]
+    factor: tuple[float, ...]
+    tamed: tuple[bool, ...]
+
+    @functools.cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.array([self.center]), np.array([self.factor]), np.array([self.tamed])
+
+    def __call__(self, x: Array) -> Array:
+        """Scales a table: in float64 if it is NumPy's, so that a large offset costs no digits."""
+        xp = namespace(x)
+        center, factor, tamed = self._arrays
+        if xp is not np:
+            center, factor = center.astype(x.dtype), factor.astype(x.dtype)
+        z = (x - center) * factor
+        return xp.where(tamed, 2 * xp.arcsinh(z / 2), z) if any(self.tamed) else z
+
+
+def _fit_column(values: np.ndarray) -> tuple[float, float, bool]:
+    rounding = 8 * np.finfo(np.result_type(values.dtype, np.float32)).eps
+    values = values[~np.isnan(values)].astype(np.float64)
+    if not len(values):
+        return 0.0, 0.0, False
+    low, high = values.min(), values.max()
+    sample = values[:: len(values) // _SAMPLE_ROWS + 1]
+    bottom, lower, center, upper, top = np.quantile(sample, [0.02, 0.25, 0.5, 0.75, 0.98])
+    noise = rounding * abs(center)
+    # Where half of the rows share a value, the quartiles say nothing of the rest.
+    spreads = (upper - lower, (top - bottom) / 2, (high - low) / 2)
+    scale = next((spread for spread in spreads if spread > noise), None)
+    if scale is None:
+        return float(center), 0.0, False
+    return float(center), float(1 / scale), bool(max(high - center, center - low) > _LONG_TAIL * scale)
+
+
+def fit(columns: list[np.ndarray]) -> Scaling:
+    """Centres each column on its median and divides by its interquartile range, ignoring gaps.
+
+    A column that is constant up to rounding becomes 0. One with wild values is tamed, so that they
+    do not drown the other rows; the rest stay linear, so that a trend goes on beyond the data.
+
+    >>> fit([np.array([1.0, 2.0, 3.0, 4.0, 5.0]), np.ones(5)])(np.array([[7.0, 9.0]]))
+    array([[2., 0.]])
+    """
+    fits = [_fit_column(column) for column in columns]
+    return Scaling(*(tuple(zip(*fits, strict=True)) or ((), (), ())))

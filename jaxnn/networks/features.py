@@ -1,0 +1,53 @@
+"""A learnt input stage that makes small perceptrons accurate on tables.
+
+Beside each number x it puts a few periodic features wave(f x + p), after Gorishniy et al. (2022),
+and it multiplies every input by a gain of its own, a soft selection (Holzmüller et al., 2024).
+"""
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn.core import draws
+from jaxnn.core.arrays import namespace
+from jaxnn.core.records import Array, Key, record, static
+
+_WAVE_GAIN = 0.3
+
+
+@record
+class Features:
+    """The stage's weights. Its outputs are the inputs, then each wave of the first `columns`."""
+
+    frequency: Array
+    phase: Array
+    gain: Array
+    columns: int = static()
+
+    @property
+    def waves(self) -> int:
+        return self.frequency.shape[-1] // max(self.columns, 1)
+
+
+def init(key: Key, n_inputs: int, columns: int, waves: int, frequency: float) -> Features:
+    """Gives `waves` features to each of the first `columns` inputs.
+
+    `frequency` is the standard deviation of their starting frequencies, in cycles per unit.
+    """
+    noise = draws.uniform(key, 0, (2, waves * columns))
+    gain = np.repeat(np.array([1, _WAVE_GAIN], np.float32), [n_inputs, waves * columns])
+    return Features(noise[0] * 3**0.5 * frequency, noise[1] / 2, namespace(noise).asarray(gain), columns)
+
+
+def wave(t: Array) -> Array:
+    """A cubic spline within 0.02 of cos(2 pi t), at a small part of the cost."""
+    s = 2 * jnp.abs(t - jnp.round(t))
+    return 1 + s * s * (4 * s - 6)
+
+
+def apply(features: Features, x: Array) -> Array:
+    """Maps inputs laid out as (inputs, rows) to (outputs, rows)."""
+    if features.waves:
+        numbers = jnp.tile(x[: features.columns], (features.waves, 1))
+        t = features.frequency[:, None] * numbers + features.phase[:, None]
+        x = jnp.concatenate([x, wave(t)])
+    return features.gain[:, None] * x

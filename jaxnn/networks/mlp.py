@@ -1,0 +1,261 @@
+"""The multilayer perceptron: layers of units y = f(s (w . x + b)).
+
+>>> net = init(jax.random.key(0), (4, 16, 3), activation="tanh")
+>>> apply(net, jnp.ones((5, 4))).shape
+(5, 3)
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn.core import activations, draws, initializers
+from jaxnn.core.activations import Activation
+from jaxnn.core.arrays import as_array, float_type, namespace
+from jaxnn.core.initializers import Initializer
+from jaxnn.core.records import Array, Key, record, static
+from jaxnn.core.scaling import Scaling
+from jaxnn.networks import features
+from jaxnn.networks.features import Features
+
+
+@record
+class Layer:
+    """One layer of units.
+
+    Attributes:
+        weights: shaped (units, inputs); row i holds the weights into unit i.
+        bias: one for each unit; its negative is the unit's threshold.
+        log_steepness: the logarithm of each unit's s, or None for s = 1.
+    """
+
+    weights: Array
+    bias: Array
+    log_steepness: Array | None = None
+    activation: Activation = static(default="identity")
+
+
+@record
+class Masks:
+    """Picks a smaller network out of a padded one, so that unlike networks can share a program.
+
+    Attributes:
+        widths: the units in use in each hidden layer; 0 makes a layer pass its input on.
+        choices: for each hidden layer, an index into `options`.
+        options: the activations to choose from.
+    """
+
+    widths: Array
+    choices: Array
+    options: tuple[Activation, ...] = static()
+
+
+@record
+class MLP:
+    """A perceptron. Inputs pass through `scaling` and `features`, if present, then the layers."""
+
+    layers: tuple[Layer, ...]
+    features: Features | None = None
+    masks: Masks | None = None
+    scaling: Scaling | None = static(default=None)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of inputs, then the number of units in each layer."""
+        added = 0 if self.features is None else self.features.frequency.shape[-1]
+        units = (layer.bias.shape[-1] for layer in self.layers)
+        return (self.layers[0].weights.shape[-1] - added, *units)
+
+    @property
+    def activations(self) -> tuple[Activation, ...]:
+        return tuple(layer.activation for layer in self.layers)
+
+
+@record
+class Signals:
+    """What a layer's units receive (w . x + b) and what they emit."""
+
+    net_input: Array
+    output: Array
+
+
+def _for_each_layer(
+    activation: Activation | Sequence[Activation], output_activation: Activation, layers: int
+) -> list[Activation]:
+    one_for_all = isinstance(activation, str) or callable(activation)
+    hidden: list[Any] = [activation] * (layers - 1) if one_for_all else list(activation)  # type: ignore[arg-type]
+    if len(hidden) != layers - 1:
+        raise ValueError(
+            f"Got {len(hidden)} activations for {layers - 1} hidden layers; "
+            "the last layer's is `output_activation`."
+        )
+    for each in (*hidden, output_activation):
+        activations.get(each)
+    return [*hidden, output_activation]
+
+
+def init(
+    key: Key,
+    sizes: Sequence[int],
+    activation: Activation | Sequence[Activation] = "relu",
+    *,
+    output_activation: Activation = "identity",
+    initializer: str | Initializer = "auto",
+    steepness: bool = False,
+    dtype: Any = None,
+) -> MLP:
+    """Draws a network. Nothing is compiled, and a NumPy key gives NumPy weights.
+
+    Args:
+        key: fixes the weights.
+        sizes: the number of inputs, of units in each hidden layer, and of outputs.
+        activation: a name or a function for all hidden layers, or one for each.
+        output_activation: the last layer's; the losses for classes expect none.
+        initializer: "glorot", "he", "nguyen_widrow", or "auto" for the one that suits each layer.
+        steepness: whether each nonlinear unit gets a trainable steepness, starting at 1.
+        dtype: float32 by default, or float64 under x64.
+    """
+    if len(sizes) < 2 or not all(isinstance(n, int | np.integer) and n > 0 for n in sizes):
+        raise ValueError(f"sizes must be two or more positive integers, but is {sizes}.")
+    dtype = jax.dtypes.canonicalize_dtype(dtype or float)
+    initialize, words = initializers.get(initializer), draws.words(key)
+    functions = _for_each_layer(activation, output_activation, len(sizes) - 1)
+    layers = []
+    for number, ((fan_in, units), f) in enumerate(zip(itertools.pairwise(sizes), functions, strict=True)):
+        noise = draws.uniform(words, number, (units, fan_in + 1)).astype(dtype)
+        steep = steepness and f != "identity"
+        log_steepness = namespace(noise).zeros(units, dtype) if steep else None
+        layers.append(Layer(*initialize(noise, f), log_steepness, f))
+    net = MLP(tuple(layers))
+    return jax.device_put(net) if isinstance(key, jax.Array) else net
+
+
+def from_weights(
+    weights: Sequence[Any],
+    biases: Sequence[Any],
+    activation: Activation | Sequence[Activation] = "relu",
+    *,
+    output_activation: Activation = "identity",
+) -> MLP:
+    """Builds a network from one (units, inputs) matrix and one bias vector for each layer.
+
+    >>> xor = from_weights(
+    ...     [[[1, 1], [1, 1]], [[1, -1]]], [[-0.5, -1.5], [-0.5]], "step", output_activation="step"
+    ... )
+    >>> apply(xor, [[0, 0], [0, 1], [1, 0], [1, 1]])[:, 0].tolist()
+    [0.0, 1.0, 1.0, 0.0]
+    """
+    if not len(weights) or len(weights) != len(biases):
+        raise ValueError(f"Got {len(weights)} weight matrices and {len(biases)} bias vectors.")
+    layers: list[Layer] = []
+    functions = _for_each_layer(activation, output_activation, len(weights))
+    for w, b, f in zip(map(as_array, weights), map(as_array, biases), functions, strict=True):
+        if w.ndim != 2 or b.shape != w.shape[:1] or (layers and w.shape[1] != len(layers[-1].bias)):
+            raise ValueError(
+                f"Layer {len(layers)} has weights of shape {w.shape} and biases of shape {b.shape}. "
+                "Weights are (units, inputs), and a layer's inputs are the units of the one before."
+            )
+        dtype = float_type(w, b)
+        layers.append(Layer(jnp.asarray(w, dtype), jnp.asarray(b, dtype), None, f))
+    return MLP(tuple(layers))
+
+
+@jax.custom_jvp
+def _product(weights: Array, h: Array) -> Array:
+    return weights @ h
+
+
+@_product.defjvp
+def _product_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
+    # XLA's fast CPU kernels cannot transpose their left operand. The barrier makes the backward
+    # pass copy the weights instead, which speeds up populations of small networks by a fifth.
+    (weights, h), (d_weights, d_h) = primals, tangents
+    transposed = jax.lax.optimization_barrier(weights.T)
+    return weights @ h, d_weights @ h + jax.lax.dot_general(transposed, d_h, (((0,), (0,)), ((), ())))
+
+
+def _drop(h: Array, key: Key, layer: int, rate: Any) -> Array:
+    rate = jnp.asarray(rate, h.dtype)
+    kept = draws.bits(jnp.asarray(draws.words(key)), layer, h.shape) >= (rate * 2.0**32).astype(np.uint32)
+    return jnp.where(kept, h * (1 / (1 - rate)), 0)
+
+
+def _masked_activation(masks: Masks, layer: int, z: Array) -> Array:
+    in_use = jax.lax.broadcasted_iota(np.int32, z.shape, 0) < masks.widths[layer]
+    if any(map(callable, masks.options)):
+        z = jnp.where(in_use, z, 0)  # keeps out a slope that is not finite at 0
+    if len(masks.options) == 1:
+        return jnp.where(in_use, activations.evaluate(masks.options[0], z), 0)
+    return jnp.where(in_use, activations.choose(masks.options, masks.choices[layer], z), 0)
+
+
+def _pass_on(h: Array, units: int) -> Array:
+    return jax.lax.pad(h, np.zeros((), h.dtype), [(0, units - len(h), 0), (0, 0, 0)])
+
+
+def _forward(net: MLP, x: Any, key: Key, dropout: Any) -> tuple[list[Signals], tuple[int, ...]]:
+    """Gives each layer's signals as (units, rows), which is the faster layout, and x's row axes."""
+    x = as_array(x)
+    chex.assert_shape(x, (..., net.sizes[0]), custom_message="The network has other inputs.")
+    dtype = float_type(x, net.layers[0].weights)
+    net = jax.tree.map(lambda w: w.astype(dtype) if jnp.issubdtype(w.dtype, jnp.floating) else w, net)
+    h = x.reshape(-1, x.shape[-1])
+    if net.scaling is not None:
+        h = net.scaling(h if isinstance(h, np.ndarray) else h.astype(dtype))
+    h = jnp.asarray(h, dtype).T
+    if net.features is not None:
+        h = features.apply(net.features, h)
+
+    signals = []
+    for number, layer in enumerate(net.layers):
+        hidden = number < len(net.layers) - 1
+        masks = net.masks if hidden else None
+        net_input = _product(layer.weights, h) + layer.bias[:, None]
+        z = net_input
+        if layer.log_steepness is not None:
+            z = z * jnp.exp(layer.log_steepness)[:, None]
+        if masks is None:
+            output = activations.evaluate(layer.activation, z)
+        else:
+            output = _masked_activation(masks, number, z)
+        if hidden and dropout is not None:
+            output = _drop(output, key, number, dropout)
+        if masks is not None and number > 0:
+            output = jnp.where(masks.widths[number] > 0, output, _pass_on(h, len(output)))
+        h = output
+        signals.append(Signals(net_input, output))
+    return signals, x.shape[:-1]
+
+
+def apply(net: MLP, x: Any, *, key: Key = None, dropout: Any = None) -> jax.Array:
+    """Maps inputs `(..., n_inputs)` to outputs `(..., n_outputs)`.
+
+    With a `key`, each hidden output is dropped with probability `dropout`, and the rest are scaled
+    up to keep the mean.
+    """
+    signals, rows = _forward(net, x, key, dropout)
+    return signals[-1].output.T.reshape(*rows, net.sizes[-1])
+
+
+def signals(net: MLP, x: Any) -> list[Signals]:
+    """Each layer's net input and output, shaped `(..., units)`.
+
+    >>> net = from_weights([[[2.0]]], [[-3.0]], output_activation="relu")
+    >>> [(float(s.net_input[0]), float(s.output[0])) for s in signals(net, [1.0])]
+    [(-1.0, 0.0)]
+    """
+    layers, rows = _forward(net, x, None, None)
+    return jax.tree.map(lambda signal: signal.T.reshape(*rows, len(signal)), layers)
+
+
+def with_layer(net: MLP, number: int, **changes: Any) -> MLP:
+    """A copy of `net` in which some fields of one layer are replaced."""
+    layers = list(net.layers)
+    layers[number] = dataclasses.replace(layers[number], **changes)
+    return dataclasses.replace(net, layers=tuple(layers))

@@ -1,0 +1,103 @@
+"""Backpropagation, for any objective and any pytree.
+
+`init` and `step` are the pieces; `fit` loops over them in compiled code. All three work under `jit`
+and `vmap`, and `step` under `grad`.
+
+>>> from jaxnn import losses, mlp
+>>> key = jax.random.key(0)
+>>> x, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
+>>> objective = losses.supervised(mlp.apply, losses.cross_entropy)
+>>> net = mlp.init(key, (2, 16, 2), "tanh")
+>>> run = fit(key, objective, net, (x, y), rate=0.05, epochs=1000, target=0.01)
+>>> Status(run.status).name, mlp.apply(run.params, x).argmax(axis=1).tolist()
+('TARGET_REACHED', [0, 1, 1, 0])
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.core import batching
+from jaxnn.core.arrays import next_power_of_two
+from jaxnn.core.compiling import bounded_jit
+from jaxnn.core.losses import Objective
+from jaxnn.core.records import Array, Key, PyTree, Static, hide, is_traced
+from jaxnn.core.status import Status
+from jaxnn.training import epochs as loop
+from jaxnn.training.descent import Info, State, init, step
+from jaxnn.training.epochs import History, Part, Run
+
+__all__ = ["History", "Info", "Run", "State", "Status", "fit", "init", "resume", "step"]
+
+
+def fit(
+    key: Key,
+    objective: Objective,
+    params: PyTree,
+    data: PyTree,
+    *,
+    valid: PyTree = None,
+    score: Objective | None = None,
+    epochs: int = 100,
+    batch_size: int | None = 32,
+    shuffle: bool = True,
+    patience: Any = None,
+    tolerance: Any = 0.0,
+    target: Any = None,
+    **settings: Any,
+) -> Run:
+    """Minimises `objective` over `params`.
+
+    Args:
+        key: fixes the order of rows and the keys that the objective gets.
+        objective: `(params, batch, key) -> (loss, aux)`, such as `losses.supervised` makes.
+        params: any pytree.
+        data: any pytree of arrays with rows on the first axis.
+        valid: rows like `data`, scored after each epoch. The best-scoring weights are returned.
+        score: the objective for `valid`; by default `objective`, without dropout.
+        epochs: the most passes through `data`.
+        batch_size: rows for each step: 1 is online learning and None is full-batch.
+        shuffle: whether each epoch takes the rows in a new random order.
+        patience: stop after this many epochs in which the score fell by no more than `tolerance`.
+        target: stop once the score is this low. Without `valid`, the training loss is the score.
+        **settings: `optimizer`, `rate`, `decay` and the other arguments of `init`.
+
+    Returns:
+        A `Run`, with `params`, `history` and `status`. Divergence is a status, not an exception.
+    """
+    state = init(key, params, **settings)
+    run = loop.start(state, valid is not None, batch_size, shuffle, patience, target, tolerance)
+    return resume(run, objective, data, valid=valid, score=score, epochs=epochs)
+
+
+@bounded_jit
+def _run_epochs(run: Run, train: Part, valid: Part | None, epochs: Array, room: Static) -> Any:
+    return loop.run_epochs(run, train, valid, epochs, room.value)
+
+
+def _part(objective: Objective, data: PyTree, name: str, batch_size: int | None) -> Part:
+    data, count = batching.as_data(data, name)
+    return Part(hide(objective), data, batching.first_rows(count, batch_size))
+
+
+def resume(
+    run: Run,
+    objective: Objective,
+    data: PyTree,
+    *,
+    valid: PyTree = None,
+    score: Objective | None = None,
+    epochs: int = 100,
+) -> Run:
+    """Continues `run` for `epochs` more, exactly as if it had never paused."""
+    loop.check_resumable(run, valid is not None, epochs)
+    train = _part(objective, data, "data", run.batch_size)
+    if valid is not None:
+        valid = _part(score or loop.default_score(objective), valid, "valid", loop.VALID_BATCH)
+    room = Static(max(128, next_power_of_two(int(epochs))))
+    later, table = _run_epochs(loop.without_history(run), train, valid, np.int32(epochs), room)
+    if not is_traced(table):
+        # Slicing it on the device would compile.
+        table, epochs = np.asarray(table), int(later.epochs) - int(run.epochs)
+    return loop.with_history(later, run.history, table[:epochs])

@@ -1,0 +1,161 @@
+"""Stacks members into the arguments of one compiled call, and takes its results apart."""
+
+import dataclasses
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.core.arrays import pad_rows
+from jaxnn.core.batching import Rows
+from jaxnn.core.records import Array, PyTree
+from jaxnn.training import epochs as loop
+from jaxnn.training.epochs import Part, Run
+from jaxnn.training.padding import Shape, Template
+
+SEGMENT_EPOCHS = 64  # the most that one call runs
+
+
+@dataclasses.dataclass
+class Job:
+    """One member's share of a population's work. Training replaces `run`.
+
+    Attributes:
+        until: the number of epochs, in all, at which to pause.
+        rows, valid_rows: the numbers of its rows in the data; None for all and for none.
+    """
+
+    run: Run
+    until: int
+    objective: Any
+    score: Any = None
+    rows: np.ndarray | None = None
+    valid_rows: np.ndarray | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """A job, with all that stacking needs worked out. The parts have no data yet."""
+
+    job: Job
+    train: Part
+    valid: Part | None
+    shape: Shape | None
+    activations: tuple[Any, ...]
+
+    @property
+    def epochs(self) -> int:
+        return self.job.until - int(self.job.run.epochs)
+
+
+def train(run: Run, train: Part, valid: Part | None, epochs: Array) -> tuple[Run, Array]:
+    """The program: `run_epochs`, vmapped over the members if there is more than one."""
+    run_epochs = functools.partial(loop.run_epochs, room=SEGMENT_EPOCHS)
+    if not run.epochs.ndim:
+        return run_epochs(run, train, valid, epochs)
+
+    def axes(part: Part | None) -> Any:
+        # Members in step with each other share the loop over batches.
+        return part and Part(0, None, dataclasses.replace(part.rows, index=0, count=0, batches=None))
+
+    return jax.vmap(run_epochs, (0, axes(train), axes(valid), 0))(run, train, valid, epochs)
+
+
+def _is_packed(leaf: Array) -> bool:
+    """Of a paddable run's leaves, those that have one number for each weight."""
+    return np.ndim(leaf) == 1 and leaf.dtype.kind == "f"
+
+
+def _with_layout(run: Run, layout: Any, frozen: tuple[Array, ...]) -> Run:
+    state = dataclasses.replace(run.state, layout=layout, frozen=frozen)
+    return dataclasses.replace(run, state=state, best=dataclasses.replace(run.best, frozen=frozen))
+
+
+def kind(run: Run, paddable: bool) -> Hashable:
+    """Equal for runs that can be stacked."""
+    run = loop.without_history(run)
+    leaves, tree = jax.tree.flatten(_with_layout(run, None, ()) if paddable else run)
+    return tree, tuple((np.ndim(x) if paddable else np.shape(x), getattr(x, "dtype", None)) for x in leaves)
+
+
+@dataclasses.dataclass
+class Chunk:
+    """Members that are trained in one call. Spare lanes repeat the first for no epochs."""
+
+    members: list[Member]
+    lanes: int
+    template: Template | None
+    epoch_cost: float
+    program: Hashable = None  # equal for chunks that share one
+
+    @property
+    def cost(self) -> float:
+        return self.epoch_cost * max(member.epochs for member in self.members)
+
+    @functools.cached_property
+    def _places(self) -> list[np.ndarray]:
+        template = self.template
+        return [template.place(m.shape) for m in self.members if template and m.shape]
+
+    def _stack(self, values: Any) -> Array:
+        if self.lanes == 1:
+            return np.asarray(values[0])
+        return np.array([*values, *values[:1] * (self.lanes - len(values))])
+
+    def _stack_run(self) -> Run:
+        runs = [loop.without_history(member.job.run) for member in self.members]
+        columns = zip(*map(jax.tree.leaves, runs), strict=True)
+        tree, template = jax.tree.structure(runs[0]), self.template
+        if template is None:
+            return tree.unflatten(map(self._stack, columns))
+
+        def pad(vectors: tuple[np.ndarray, ...]) -> np.ndarray:
+            padded = np.zeros((len(vectors), sum(template.layout.sizes)), vectors[0].dtype)
+            for row, place, vector in zip(padded, self._places, vectors, strict=True):
+                row[place] = vector
+            return self._stack(list(padded))
+
+        run = tree.unflatten(pad(c) if _is_packed(c[0]) else self._stack(c) for c in columns)
+        masks = (template.masks(m.shape, m.activations) for m in self.members if m.shape)
+        return _with_layout(run, template.layout, tuple(map(self._stack, zip(*masks, strict=True))))
+
+    def _stack_parts(self, parts: list[Any], data: PyTree) -> Part | None:
+        if parts[0] is None:
+            return None
+        objective = jax.tree.map(lambda *v: self._stack(v), *(part.objective for part in parts))
+        rows: Rows = parts[0].rows
+        index = None
+        if rows.index is not None:
+            room = max(rows.slots, len(jax.tree.leaves(data)[0]))
+            index = self._stack([pad_rows(part.rows.index, room) for part in parts])
+        count = self._stack([part.rows.count for part in parts])
+        return Part(objective, data, dataclasses.replace(rows, index=index, count=count))
+
+    def arguments(self, data: PyTree, valid: PyTree) -> tuple[Run, Part | None, Part | None, Array]:
+        """The arguments of `train`, for all the epochs that are left."""
+        epochs = [member.epochs for member in self.members] + [0] * (self.lanes - len(self.members))
+        return (
+            self._stack_run(),
+            self._stack_parts([member.train for member in self.members], data),
+            self._stack_parts([member.valid for member in self.members], valid),
+            self._stack(epochs).astype(np.int32),
+        )
+
+    def store(self, run: Run, table: np.ndarray) -> None:
+        """Gives each job its part of the trained `run` and of the history `table`."""
+        if self.template is not None:
+            run = _with_layout(run, None, ())
+        stacked = [np.asarray(leaf) for leaf in jax.tree.leaves(run)]
+        if self.lanes == 1:
+            stacked, table = [leaf[None] for leaf in stacked], table[None]
+        for lane, member in enumerate(self.members):
+            leaves = [leaf[lane] for leaf in stacked]
+            if self.template is not None:
+                leaves = [x[self._places[lane]] if _is_packed(x) else x for x in leaves]
+            before = member.job.run
+            after = jax.tree.structure(loop.without_history(before)).unflatten(leaves)
+            history = table[lane, : after.epochs - before.epochs]
+            member.job.run = loop.with_history(after, before.history, history)
+        self.__dict__.pop("_places", None)

@@ -1,0 +1,270 @@
+"""The compiled loop over epochs: validation, the best weights, stopping and history."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn.core import batching, draws
+from jaxnn.core.batching import Rows
+from jaxnn.core.losses import Objective, Supervised
+from jaxnn.core.packing import Packed
+from jaxnn.core.records import Array, PyTree, record, reveal, static
+from jaxnn.core.status import Status
+from jaxnn.training import descent
+from jaxnn.training.descent import State
+
+VALID_BATCH = 256
+_NEVER = 2**30
+
+
+@record
+class History:
+    """One entry for each epoch. Under `jit` or `vmap`, NaN stands for epochs that were not run.
+
+    Attributes:
+        loss: the mean training loss over the epoch's batches.
+        score: the validation score, or `loss` without validation rows.
+        error: the score's `metric` if it has one, and otherwise `score`.
+    """
+
+    loss: Array
+    score: Array
+    error: Array
+
+
+@record
+class Best:
+    """The weights that a run would return, and the epoch (counted from 1) that made them."""
+
+    weights: Packed
+    frozen: tuple[Array, ...]
+    epoch: Array
+    score: Array
+    error: Array
+
+
+@record
+class Limits:
+    """When a run stops early, and the marks against which that is judged."""
+
+    patience: Array
+    target: Array
+    tolerance: Array
+    mark: Array  # the last score that counted as an improvement
+    waited: Array
+    first_loss: Array
+
+
+@record
+class Run:
+    """A training run, which `resume` can continue exactly.
+
+    Attributes:
+        state: where the last step left off.
+        best: the epoch with the lowest validation score; without validation, the last good one.
+        epochs: how many epochs have been run.
+        status: a `Status` code.
+    """
+
+    state: State
+    best: Best
+    limits: Limits
+    epochs: Array
+    status: Array
+    history: History
+    batch_size: int | None = static()
+    shuffle: bool = static()
+    validated: bool = static()
+
+    @property
+    def params(self) -> PyTree:
+        """The best parameters."""
+        return descent.unpack(self.state.layout, self.best.weights, self.best.frozen)
+
+
+@record
+class Part:
+    """An objective, and the rows on which it is evaluated."""
+
+    objective: Any  # hidden
+    data: PyTree
+    rows: Rows
+
+
+def start(
+    state: State,
+    validated: bool,
+    batch_size: int | None = 32,
+    shuffle: bool = True,
+    patience: Any = None,
+    target: Any = None,
+    tolerance: Any = 0.0,
+) -> Run:
+    """A run of no epochs. `backprop.fit` describes the settings."""
+    if batch_size is not None and not (isinstance(batch_size, int | np.integer) and batch_size > 0):
+        raise ValueError(f"batch_size must be a positive integer or None, but is {batch_size!r}.")
+    dtype = jax.tree.leaves(state.weights)[0].dtype
+    zero, never, empty = np.int32(0), dtype.type(np.inf), np.zeros(0, dtype)
+
+    def number(value: Any, default: Any, dtype: Any) -> Array:
+        value = default if value is None else value
+        return value.astype(dtype) if isinstance(value, jax.Array) else np.asarray(value, dtype)
+
+    limits = Limits(
+        patience=number(patience, _NEVER, np.int32),
+        target=number(target, -np.inf, dtype),
+        tolerance=number(tolerance, 0, dtype),
+        mark=never,
+        waited=zero,
+        first_loss=never,
+    )
+    best = Best(state.weights, state.frozen, zero, never, never)
+    shuffle = shuffle and batch_size is not None
+    return Run(state, best, limits, zero, zero, History(empty, empty, empty), batch_size, shuffle, validated)
+
+
+def default_score(objective: Objective) -> Objective:
+    """The objective itself, without dropout."""
+    if isinstance(objective, Supervised):
+        return dataclasses.replace(objective, dropout=None)
+    return objective
+
+
+def can_mask(objective: Any) -> bool:
+    """Whether filler rows can be kept out of the objective, so that row counts can be traced."""
+    return isinstance(objective, Supervised)
+
+
+def _mean_weight(part: Part, dtype: Any) -> Array | None:
+    weights = Supervised.sample_weights(part.data) if can_mask(part.objective) else None
+    if weights is None:
+        return None
+    positions = jnp.arange(len(weights if part.rows.index is None else part.rows.index), dtype=np.int32)
+    used = batching.take(weights, part.rows.numbers(positions)).astype(dtype)
+    return jnp.mean(used, where=positions < part.rows.count)
+
+
+def _on_batch(
+    objective: Any, batch: PyTree, mask: Array | None, mean_weight: Array | None, dtype: Any
+) -> tuple[Objective, Array]:
+    """The objective with the filler rows masked, and the number of real rows."""
+    if mask is None:
+        return objective, dtype.type(len(jax.tree.leaves(batch)[0]))
+    shares = mask.astype(dtype)
+    count = shares.sum()
+    if mean_weight is not None:
+        # Not the batch's own mean, which would cancel the weight of a row that is shown alone.
+        shares *= batch[2].astype(dtype) / mean_weight
+    return functools.partial(objective.weighted_sum, shares=shares / count), count
+
+
+def _train_epoch(run: Run, part: Part, mean_weight: Array | None) -> tuple[State, Array, Array]:
+    """Gives the state after an epoch, its mean loss, and the loss of the run's first batch."""
+    objective, dtype = reveal(part.objective), run.best.score.dtype
+
+    def visit(carry: Any, batch: PyTree, mask: Array | None) -> Any:
+        state, sums = carry
+        now = objective.at(state.step) if can_mask(objective) else objective
+        masked, count = _on_batch(now, batch, mask, mean_weight, dtype)
+        new_state, info = descent.step(masked, state, batch)
+        loss = info.loss.astype(dtype)
+        return new_state, sums + jnp.stack([count, count * loss, jnp.where(state.step == 0, loss, 0)])
+
+    # Steps fold their own, non-negative, counts into the same key.
+    key = draws.fold(run.state.key, -1 - run.epochs) if run.shuffle else None
+    carry = run.state, jnp.zeros(3, dtype)
+    state, sums = batching.sweep(visit, carry, part.data, part.rows, key, masked=can_mask(objective))
+    return state, sums[1] / sums[0], jnp.where(run.epochs == 0, sums[2], run.limits.first_loss)
+
+
+def _validate(state: State, part: Part, mean_weight: Array | None, dtype: Any) -> tuple[Array, Array]:
+    objective, params = reveal(part.objective), state.layout.unpack(state.weights, state.frozen)
+    has_metric = can_mask(objective) and objective.metric is not None
+
+    def visit(sums: Array, batch: PyTree, mask: Array | None) -> Array:
+        masked, count = _on_batch(objective, batch, mask, mean_weight, dtype)
+        # The same key every epoch keeps a noisy score comparable.
+        score, aux = descent.loss_and_aux(masked(params, batch, draws.as_key(state.key)))
+        error = aux if has_metric else score
+        return sums + count * jnp.stack([jnp.ones_like(score), score, error]).astype(dtype)
+
+    sums = batching.sweep(visit, jnp.zeros(3, dtype), part.data, part.rows, None, masked=can_mask(objective))
+    return sums[1] / sums[0], sums[2] / sums[0]
+
+
+def _norm(weights: Packed) -> Array:
+    return jnp.sqrt(sum(jnp.sum(leaf * leaf) for leaf in jax.tree.leaves(weights)))
+
+
+def _judge(run: Run, state: State, loss: Array, first_loss: Array, score: Array, error: Array) -> Run:
+    """The run after an epoch that ended in `state` with these results."""
+    size, limits = _norm(state.weights), run.limits
+    # Adam's steps are bounded, so it can blow up without ever overflowing.
+    blown_up = (loss > 1e3 * (jnp.abs(first_loss) + 1)) & (size > 10 * (_norm(run.state.weights) + 1))
+    diverged = blown_up | ~jnp.isfinite(loss + score + size)
+
+    keep = ~diverged & (score < run.best.score) if run.validated else ~diverged
+    latest = Best(state.weights, state.frozen, run.epochs + 1, score, error)
+    best = jax.tree.map(lambda new, old: jnp.where(keep, new, old), latest, run.best)
+
+    improved = score < limits.mark - limits.tolerance
+    waited = jnp.where(improved, 0, limits.waited + 1)
+    mark = jnp.where(improved, score, limits.mark)
+    status = np.int32(Status.EPOCH_LIMIT)
+    for code, applies in (
+        (Status.STALLED, ~improved & (waited >= limits.patience)),
+        (Status.TARGET_REACHED, score <= limits.target),
+        (Status.DIVERGED, diverged),
+    ):
+        status = jnp.where(applies, np.int32(code), status)  # type: ignore[assignment]
+    limits = dataclasses.replace(limits, mark=mark, waited=waited, first_loss=first_loss)
+    return dataclasses.replace(
+        run, state=state, best=best, limits=limits, epochs=run.epochs + 1, status=status
+    )
+
+
+def run_epochs(run: Run, train: Part, valid: Part | None, epochs: Array, room: int) -> tuple[Run, Array]:
+    """Runs up to `epochs` more epochs, and gives their history as a `(room, 3)` table."""
+    dtype, first = run.best.score.dtype, run.epochs
+    train_weight = _mean_weight(train, dtype)
+    valid_weight = None if valid is None else _mean_weight(valid, dtype)
+
+    def unfinished(carry: tuple[Run, Array]) -> Array:
+        return (carry[0].epochs < first + epochs) & (carry[0].status == Status.EPOCH_LIMIT.value)
+
+    def run_epoch(carry: tuple[Run, Array]) -> tuple[Run, Array]:
+        run, table = carry
+        state, loss, first_loss = _train_epoch(run, train, train_weight)
+        score, error = (loss, loss) if valid is None else _validate(state, valid, valid_weight, dtype)
+        is_now = jnp.arange(room, dtype=np.int32)[:, None] == run.epochs - first
+        table = jnp.where(is_now, jnp.stack([loss, score, error])[None], table)
+        return _judge(run, state, loss, first_loss, score, error), table
+
+    return jax.lax.while_loop(unfinished, run_epoch, (run, jnp.full((room, 3), jnp.nan, dtype)))
+
+
+def without_history(run: Run) -> Run:
+    """The run as `run_epochs` takes it: a growing history would compile at every call."""
+    return dataclasses.replace(run, history=None)  # type: ignore[arg-type]
+
+
+def with_history(run: Run, earlier: History, table: Array) -> Run:
+    """Puts back the `earlier` history, followed by the rows of `table`."""
+    xp = jnp if isinstance(table, jax.Array) else np
+    columns = (earlier.loss, earlier.score, earlier.error)
+    history = History(*(xp.concatenate([old, table[:, i]]) for i, old in enumerate(columns)))
+    return dataclasses.replace(run, history=history)
+
+
+def check_resumable(run: Run, validated: bool, epochs: Any) -> None:
+    if not isinstance(epochs, int | np.integer) or epochs < 0:
+        raise ValueError(f"epochs must be an integer of at least 0, but is {epochs!r}.")
+    if run.validated != validated:
+        raise ValueError(
+            f"This run began {'with' if run.validated else 'without'} validation rows, and must "
+            "go on in the same way for its scores to be comparable."
+        )

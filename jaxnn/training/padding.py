@@ -1,0 +1,114 @@
+"""Places a perceptron inside a larger one, where it trains as it would alone.
+
+Extra units have zero weights and are masked, so their gradients are zero and they stay as they are.
+Extra layers come after the last hidden one and pass their input on.
+"""
+
+import dataclasses
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxnn.core import activations, packing
+from jaxnn.core.activations import Activation
+from jaxnn.core.packing import Layout
+from jaxnn.core.scaling import Scaling
+from jaxnn.networks.features import Features
+from jaxnn.networks.mlp import MLP, Layer, Masks
+from jaxnn.training.descent import State
+
+
+class Shape(NamedTuple):
+    """The part of a perceptron that padding can enlarge."""
+
+    waves: int
+    widths: tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """The part that must be equal for two perceptrons to share a program."""
+
+    n_inputs: int
+    n_outputs: int
+    output_activation: Activation
+    steep_hidden: bool
+    steep_output: bool
+    feature_columns: int | None
+    scaling: Scaling | None
+
+
+def describe(state: State) -> tuple[Frame, Shape, tuple[Activation, ...]] | None:
+    """The frame, shape and hidden activations of the network in `state`; None if it cannot be padded."""
+    if not state.layout.flat or state.frozen or state.merge is not None:
+        return None
+    net = state.params
+    if not isinstance(net, MLP) or len(net.layers) < 2:
+        return None
+    *hidden, last = net.layers
+    steep = {layer.log_steepness is not None for layer in hidden}
+    functions = net.activations[:-1]
+    if len(steep) > 1 or not all(map(activations.acts_on_each_unit, functions)):
+        return None
+    n_inputs, *widths, n_outputs = net.sizes
+    columns, waves = (None, 0) if net.features is None else (net.features.columns, net.features.waves)
+    frame = Frame(
+        n_inputs, n_outputs, last.activation, steep.pop(), last.log_steepness is not None, columns, net.scaling
+    )
+    return frame, Shape(waves, tuple(widths)), functions
+
+
+@dataclasses.dataclass(frozen=True)
+class Template:
+    """A padded perceptron whose every weight is its own position in the packed vector."""
+
+    layout: Layout
+    positions: MLP
+    options: tuple[Activation, ...]
+
+    def place(self, shape: Shape) -> np.ndarray:
+        """Where the packed weights of a network of this shape go in the padded vector."""
+        net, places = self.positions, []
+        columns = 0 if net.features is None else net.features.columns
+        added = shape.waves * columns
+        sizes = (net.sizes[0] + added, *shape.widths, net.sizes[-1])
+        layers = (*net.layers[: len(shape.widths)], net.layers[-1])
+        for layer, (fan_in, units) in zip(layers, itertools.pairwise(sizes), strict=True):
+            places += [layer.weights[:units, :fan_in].ravel(), layer.bias[:units]]
+            if layer.log_steepness is not None:
+                places.append(layer.log_steepness[:units])
+        if net.features is not None:
+            stage = net.features
+            places += [stage.frequency[:added], stage.phase[:added], stage.gain[: sizes[0]]]
+        return np.concatenate(places)
+
+    def masks(self, shape: Shape, functions: tuple[Activation, ...]) -> tuple[np.ndarray, ...]:
+        """The frozen leaves that pick out a network of this shape."""
+        unused = (0,) * (len(self.positions.layers) - 1 - len(shape.widths))
+        choices = tuple(map(self.options.index, functions))
+        return np.array(shape.widths + unused, np.int32), np.array(choices + unused, np.int32)
+
+
+@functools.lru_cache(maxsize=64)
+def template(frame: Frame, shape: Shape, options: tuple[Activation, ...]) -> Template:
+    def zeros(*dimensions: int) -> Any:
+        return np.zeros(dimensions, np.float32)
+
+    added, stage = shape.waves * (frame.feature_columns or 0), None
+    sizes = (frame.n_inputs + added, *shape.widths)
+    if frame.feature_columns is not None:
+        stage = Features(zeros(added), zeros(added), zeros(sizes[0]), frame.feature_columns)
+    layers = [
+        Layer(zeros(units, fan_in), zeros(units), zeros(units) if frame.steep_hidden else None)
+        for fan_in, units in itertools.pairwise(sizes)
+    ]
+    steepness = zeros(frame.n_outputs) if frame.steep_output else None
+    layers.append(
+        Layer(zeros(frame.n_outputs, sizes[-1]), zeros(frame.n_outputs), steepness, frame.output_activation)
+    )
+    blank = np.zeros(len(shape.widths), np.int32)
+    net = MLP(tuple(layers), stage, Masks(blank, blank, options), frame.scaling)
+    layout, weights, masks = packing.partition(net, None, np.inf)
+    return Template(layout, layout.unpack(np.arange(len(weights)), masks), options)
