@@ -22,7 +22,9 @@ _RESULT = "result: "
 _UNSET = ("JAX_COMPILATION_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def parser(description: str | None, cases: Iterable[str], tools: Iterable[str]) -> argparse.ArgumentParser:
+def parser(
+    description: str | None, cases: Iterable[str], tools: Iterable[str]
+) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description)
     made.add_argument("--json", type=Path, help="also write the rows to this file")
     made.add_argument("--cases", nargs="+", default=list(cases), help="default: %(default)s")
@@ -30,7 +32,9 @@ def parser(description: str | None, cases: Iterable[str], tools: Iterable[str]) 
     return made
 
 
-def start_fresh(function: Callable[..., Row], *arguments: Any, prefix: Sequence[str] = ()) -> subprocess.Popen[str]:
+def start_fresh(
+    function: Callable[..., Row], *arguments: Any, prefix: Sequence[str] = ()
+) -> subprocess.Popen[str]:
     """Starts `function(*arguments)`, from the running benchmark's module, in a new process."""
     module = sys.modules[function.__module__].__spec__.name
     code = (
@@ -39,7 +43,9 @@ def start_fresh(function: Callable[..., Row], *arguments: Any, prefix: Sequence[
     )
     environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
     command = [*prefix, sys.executable, "-c", code, json.dumps(arguments)]
-    return subprocess.Popen(command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    return subprocess.Popen(
+        command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
 
 
 def result_of(process: subprocess.Popen[str]) -> Row:
@@ -54,7 +60,12 @@ def result_of(process: subprocess.Popen[str]) -> Row:
 
 def in_fresh_process(function: Callable[..., Row], *arguments: Any) -> Row:
     row = result_of(start_fresh(function, *arguments))
-    print(*arguments, {k: v for k, v in row.items() if not isinstance(v, list)}, file=sys.stderr, flush=True)
+    print(
+        *arguments,
+        {k: v for k, v in row.items() if not isinstance(v, list)},
+        file=sys.stderr,
+        flush=True,
+    )
     return row
 
 
@@ -76,10 +87,16 @@ def hardware() -> str:
 
     processor = platform.processor() or platform.machine()
     if (info := Path("/proc/cpuinfo")).exists():
-        fields = dict(map(str.strip, line.partition(":")[::2]) for line in info.read_text().splitlines())
-        processor = fields.get("model name", processor) + (", AVX-512" * ("avx512f" in fields.get("flags", "")))
+        fields = dict(
+            map(str.strip, line.partition(":")[::2]) for line in info.read_text().splitlines()
+        )
+        processor = fields.get("model name", processor) + (
+            ", AVX-512" * ("avx512f" in fields.get("flags", ""))
+        )
     devices = f"{jax.device_count()} x {jax.devices()[0].device_kind}"
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "scikit-learn"))
+    versions = ", ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("jax", "scikit-learn")
+    )
     return f"{processor}, {CORES} cores; JAX on {devices}; Python {platform.python_version()}, {versions}"
 
 
@@ -87,7 +104,9 @@ def print_table(rows: list[Row]) -> None:
     def text(value: Any) -> str:
         return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
 
-    columns = list(dict.fromkeys(k for row in rows for k, v in row.items() if not isinstance(v, list)))
+    columns = list(
+        dict.fromkeys(k for row in rows for k, v in row.items() if not isinstance(v, list))
+    )
     lines = [columns, *([text(row.get(column)) for column in columns] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])

@@ -41,7 +41,10 @@ def _random_layers(count: int, narrowest: int, widest: int) -> list[tuple[int, .
     """One to three layers, with log-uniform widths."""
     rng = np.random.default_rng(0)
     widths = np.exp(rng.uniform(np.log(narrowest), np.log(widest), (count, 3))).round().astype(int)
-    return [tuple(row[:depth].tolist()) for row, depth in zip(widths, rng.integers(1, 4, count), strict=True)]
+    return [
+        tuple(row[:depth].tolist())
+        for row, depth in zip(widths, rng.integers(1, 4, count), strict=True)
+    ]
 
 
 WORKLOADS = {

@@ -13,7 +13,7 @@ from jaxnn.core.records import Array, Key, PyTree, record, static
 
 Carry = TypeVar("Carry")
 
-_SHUFFLE_ROUNDS = 12
+_SHUFFLE_ROUNDS = 8
 
 
 @record
@@ -40,7 +40,9 @@ class Rows:
         return positions if self.index is None else take(self.index, positions)
 
 
-def first_rows(count: int, batch_size: int | None, slots: int | None = None, index: Array | None = None) -> Rows:
+def first_rows(
+    count: int, batch_size: int | None, slots: int | None = None, index: Array | None = None
+) -> Rows:
     """The first `count` rows, or entries of `index`; a `batch_size` of None puts them all in one batch."""
     slots = slots or count
     batch_size = min(batch_size or slots, slots)
@@ -52,7 +54,11 @@ def as_data(data: PyTree, name: str = "data") -> tuple[PyTree, int]:
     """Turns the lists of numbers in `data` into arrays, and counts the rows that they share."""
 
     def is_numbers(node: PyTree) -> bool:
-        return isinstance(node, list) and node is not data and (not node or np.isscalar(node[0]) or is_numbers(node[0]))
+        return (
+            isinstance(node, list)
+            and node is not data
+            and (not node or np.isscalar(node[0]) or is_numbers(node[0]))
+        )
 
     data = jax.tree.map(as_array, data, is_leaf=is_numbers)
     shapes = [leaf.shape for leaf in jax.tree.leaves(data)]
@@ -67,7 +73,9 @@ def as_data(data: PyTree, name: str = "data") -> tuple[PyTree, int]:
 def take(data: PyTree, rows: Array) -> PyTree:
     """Gathers rows that are known to exist."""
     return jax.tree.map(
-        lambda x: jnp.asarray(x).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False),
+        lambda x: (
+            jnp.asarray(x).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        ),
         data,
     )
 
@@ -81,17 +89,18 @@ def shuffled(key: Key, count: Array, slots: int) -> Array:
     >>> sorted(shuffled(jax.random.key(0), 5, 8)[:5].tolist())
     [0, 1, 2, 3, 4]
     """
-    size = jnp.asarray(count).astype(np.uint32)
+    count = jnp.asarray(count, np.int32)
     secrets = jnp.asarray(draws.bits(key, 0, (1, _SHUFFLE_ROUNDS)))[0]
+    pivots = jax.lax.rem((secrets >> 1).astype(np.int32), count)
 
-    def swap_or_not(x: Array, secret: Array) -> tuple[Array, None]:
-        pivot = jax.lax.rem(secret, size)
-        partner = jnp.where(x > pivot, pivot + size - x, pivot - x)
-        swap = draws.mix(jnp.maximum(x, partner) ^ secret) >= np.uint32(2**31)
-        return jnp.where(swap, partner, x), None
+    def swap_or_not(x: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
+        secret, pivot = turn
+        partner = jnp.where(x > pivot, pivot - x + count, pivot - x)
+        coin = draws.mix(jnp.maximum(x, partner).astype(np.uint32) ^ secret)
+        return jnp.where(coin >> 31 == 1, partner, x), None
 
-    start = jnp.minimum(jnp.arange(slots, dtype=np.uint32), size - 1)
-    return jax.lax.scan(swap_or_not, start, secrets)[0].astype(np.int32)
+    start = jnp.minimum(jnp.arange(slots, dtype=np.int32), count - 1)
+    return jax.lax.scan(swap_or_not, start, (secrets, pivots), unroll=True)[0]
 
 
 def sweep(
@@ -103,24 +112,31 @@ def sweep(
     *,
     masked: bool,
 ) -> Carry:
-    """Folds `visit(carry, batch, mask)` over one epoch, shuffled if there is a `key`.
+    """Folds `visit(carry, batch, real)` over one epoch, shuffled if there is a `key`.
 
-    If `masked`, the last batch is filled up and `mask` is False on the filler, so that one compiled
-    step serves any row count. Otherwise the last batch is shorter, `mask` is None, and
-    `rows.count` must be at least `rows.slots`.
+    If `masked`, the last batch is filled up and `real` says how many of a batch's rows count, so
+    that one compiled step serves any row count. Otherwise the last batch is shorter, `real` is None,
+    and `rows.count` must be at least `rows.slots`.
     """
     size = rows.batch_size
     slots = round_up(rows.slots, size)
-    in_order = jnp.arange(slots, dtype=np.int32)
-    order = rows.numbers(in_order if key is None else shuffled(key, rows.count, slots))
+    if key is None:
+        order = rows.numbers(jnp.arange(slots, dtype=np.int32))
+    else:
+        order = shuffled(key, rows.count, slots)
+        order = order if rows.index is None else take(rows.index, order)
 
     def visit_batch(number: Array, carry: Carry) -> Carry:
         start = number * size
-        batch = take(data, jax.lax.dynamic_slice_in_dim(order, start, size, allow_negative_indices=False))
-        return visit(carry, batch, start + in_order[:size] < rows.count if masked else None)
+        batch = take(
+            data, jax.lax.dynamic_slice_in_dim(order, start, size, allow_negative_indices=False)
+        )
+        return visit(carry, batch, jnp.minimum(rows.count - start, size) if masked else None)
 
     whole, left = divmod(rows.slots, size)
-    carry = jax.lax.fori_loop(np.int32(0), rows.batches if masked else np.int32(whole), visit_batch, carry)
+    carry = jax.lax.fori_loop(
+        np.int32(0), rows.batches if masked else np.int32(whole), visit_batch, carry
+    )
     if left and not masked:
         carry = visit(carry, take(data, order[whole * size : rows.slots]), None)
     return carry

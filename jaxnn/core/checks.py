@@ -14,7 +14,10 @@ def check_finite(values: np.ndarray, name: str) -> None:
     """Raises a `ValueError` that says where the first NaN or infinity is."""
     if values.dtype.kind in "OUS":
         raise ValueError(f"{name} holds text or objects; encode them as numbers first.")
-    if values.dtype.kind != "f" or np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
+    if (
+        values.dtype.kind != "f"
+        or np.isfinite([values.min(initial=0), values.max(initial=0)]).all()
+    ):
         return
     place = np.argwhere(~np.isfinite(values))[0]
     where = f"row {place[0]}" + (f", column {place[1]}" if len(place) > 1 else "")

@@ -12,10 +12,16 @@ from jaxnn.core.records import PyTree
 KEPT_PROGRAMS = 64
 
 
+def dtype_in_jax(leaf: Any) -> Any:
+    return jax.dtypes.canonicalize_dtype(
+        getattr(leaf, "dtype", type(leaf)), allow_extended_dtype=True
+    )
+
+
 def signature(tree: PyTree) -> Hashable:
     """All that a compiled program depends on in its arguments."""
     leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
+    return structure, tuple((np.shape(leaf), dtype_in_jax(leaf)) for leaf in leaves)
 
 
 def bounded_jit(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -25,13 +25,13 @@ def mix(x: Array) -> Array:
 
 def words(key: Key) -> Array:
     """The two 32-bit words of a JAX key, as a NumPy array unless the key is traced."""
-    if not hasattr(key, "dtype") or (key.dtype != np.uint32 and not _is_typed(key)):
+    if not hasattr(key, "dtype") or (key.dtype != np.uint32 and not is_typed(key)):
         raise TypeError(f"Expected a random key such as jax.random.key(0), but got {key!r}.")
-    data = jax.random.key_data(key) if _is_typed(key) else key
+    data = jax.random.key_data(key) if is_typed(key) else key
     return (data if is_traced(data) else np.asarray(data))[..., :2]
 
 
-def _is_typed(key: Key) -> bool:
+def is_typed(key: Key) -> bool:
     return isinstance(key, jax.Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
 
 

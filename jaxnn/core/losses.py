@@ -141,7 +141,9 @@ class Supervised:
     ) -> tuple[Array, Any]:
         """Sums the rows' losses and metrics, each times its share; a share of 0 drops a row."""
         noisy = self.dropout is not None and key is not None
-        outputs = self.apply(params, batch[0], **{"key": key, "dropout": self.dropout} if noisy else {})
+        outputs = self.apply(
+            params, batch[0], **{"key": key, "dropout": self.dropout} if noisy else {}
+        )
 
         def total(loss: Loss) -> Array:
             values = loss(outputs, batch[1])

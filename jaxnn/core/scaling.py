@@ -51,7 +51,11 @@ def _fit_column(values: np.ndarray) -> tuple[float, float, bool]:
     scale = next((spread for spread in spreads if spread > noise), None)
     if scale is None:
         return float(center), 0.0, False
-    return float(center), float(1 / scale), bool(max(high - center, center - low) > _LONG_TAIL * scale)
+    return (
+        float(center),
+        float(1 / scale),
+        bool(max(high - center, center - low) > _LONG_TAIL * scale),
+    )
 
 
 def fit(columns: list[np.ndarray]) -> Scaling:
@@ -65,3 +69,13 @@ def fit(columns: list[np.ndarray]) -> Scaling:
     """
     fits = [_fit_column(column) for column in columns]
     return Scaling(*(tuple(zip(*fits, strict=True)) or ((), (), ())))
+
+
+def standardize(
+    targets: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of each column; 1 for a deviation of 0."""
+    targets = targets.astype(np.float64)
+    center = np.average(targets, axis=0, weights=weights)
+    spread = np.sqrt(np.average((targets - center) ** 2, axis=0, weights=weights))
+    return center, np.where(spread > 8 * np.finfo(float).eps * np.abs(center), spread, 1.0)

@@ -20,7 +20,7 @@ class Features:
 
     frequency: Array
     phase: Array
-    gain: Array
+    gain: Array | None
     columns: int = static()
 
     @property
@@ -35,7 +35,9 @@ def init(key: Key, n_inputs: int, columns: int, waves: int, frequency: float) ->
     """
     noise = draws.uniform(key, 0, (2, waves * columns))
     gain = np.repeat(np.array([1, _WAVE_GAIN], np.float32), [n_inputs, waves * columns])
-    return Features(noise[0] * 3**0.5 * frequency, noise[1] / 2, namespace(noise).asarray(gain), columns)
+    return Features(
+        noise[0] * 3**0.5 * frequency, noise[1] / 2, namespace(noise).asarray(gain), columns
+    )
 
 
 def wave(t: Array) -> Array:
@@ -50,4 +52,4 @@ def apply(features: Features, x: Array) -> Array:
         numbers = jnp.tile(x[: features.columns], (features.waves, 1))
         t = features.frequency[:, None] * numbers + features.phase[:, None]
         x = jnp.concatenate([x, wave(t)])
-    return features.gain[:, None] * x
+    return x if features.gain is None else features.gain[:, None] * x

@@ -18,11 +18,14 @@ import numpy as np
 from jaxnn.core import activations, draws, initializers
 from jaxnn.core.activations import Activation
 from jaxnn.core.arrays import as_array, float_type, namespace
+from jaxnn.core.compiling import bounded_jit
 from jaxnn.core.initializers import Initializer
-from jaxnn.core.records import Array, Key, record, static
+from jaxnn.core.records import Array, Key, is_traced, record, static
 from jaxnn.core.scaling import Scaling
 from jaxnn.networks import features
 from jaxnn.networks.features import Features
+
+_SMALL_LAYER = 2048  # weights
 
 
 @record
@@ -127,7 +130,9 @@ def init(
     initialize, words = initializers.get(initializer), draws.words(key)
     functions = _for_each_layer(activation, output_activation, len(sizes) - 1)
     layers = []
-    for number, ((fan_in, units), f) in enumerate(zip(itertools.pairwise(sizes), functions, strict=True)):
+    for number, ((fan_in, units), f) in enumerate(
+        zip(itertools.pairwise(sizes), functions, strict=True)
+    ):
         noise = draws.uniform(words, number, (units, fan_in + 1)).astype(dtype)
         steep = steepness and f != "identity"
         log_steepness = namespace(noise).zeros(units, dtype) if steep else None
@@ -167,22 +172,26 @@ def from_weights(
 
 
 @jax.custom_jvp
-def _product(weights: Array, h: Array) -> Array:
+def _small_product(weights: Array, h: Array) -> Array:
     return weights @ h
 
 
-@_product.defjvp
-def _product_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
+@_small_product.defjvp
+def _small_product_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
     # XLA's fast CPU kernels cannot transpose their left operand. The barrier makes the backward
     # pass copy the weights instead, which speeds up populations of small networks by a fifth.
     (weights, h), (d_weights, d_h) = primals, tangents
     transposed = jax.lax.optimization_barrier(weights.T)
-    return weights @ h, d_weights @ h + jax.lax.dot_general(transposed, d_h, (((0,), (0,)), ((), ())))
+    return weights @ h, d_weights @ h + jax.lax.dot_general(
+        transposed, d_h, (((0,), (0,)), ((), ()))
+    )
 
 
 def _drop(h: Array, key: Key, layer: int, rate: Any) -> Array:
     rate = jnp.asarray(rate, h.dtype)
-    kept = draws.bits(jnp.asarray(draws.words(key)), layer, h.shape) >= (rate * 2.0**32).astype(np.uint32)
+    kept = draws.bits(jnp.asarray(draws.words(key)), layer, h.shape) >= (rate * 2.0**32).astype(
+        np.uint32
+    )
     return jnp.where(kept, h * (1 / (1 - rate)), 0)
 
 
@@ -199,16 +208,13 @@ def _pass_on(h: Array, units: int) -> Array:
     return jax.lax.pad(h, np.zeros((), h.dtype), [(0, units - len(h), 0), (0, 0, 0)])
 
 
-def _forward(net: MLP, x: Any, key: Key, dropout: Any) -> tuple[list[Signals], tuple[int, ...]]:
-    """Gives each layer's signals as (units, rows), which is the faster layout, and x's row axes."""
-    x = as_array(x)
-    chex.assert_shape(x, (..., net.sizes[0]), custom_message="The network has other inputs.")
+def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
+    """Computes with rows on the last axis, which is the faster layout, and undoes that at the end."""
     dtype = float_type(x, net.layers[0].weights)
-    net = jax.tree.map(lambda w: w.astype(dtype) if jnp.issubdtype(w.dtype, jnp.floating) else w, net)
-    h = x.reshape(-1, x.shape[-1])
-    if net.scaling is not None:
-        h = net.scaling(h if isinstance(h, np.ndarray) else h.astype(dtype))
-    h = jnp.asarray(h, dtype).T
+    net = jax.tree.map(
+        lambda w: w.astype(dtype) if jnp.issubdtype(w.dtype, jnp.floating) else w, net
+    )
+    h = jnp.asarray(x, dtype).reshape(-1, x.shape[-1]).T
     if net.features is not None:
         h = features.apply(net.features, h)
 
@@ -216,7 +222,8 @@ def _forward(net: MLP, x: Any, key: Key, dropout: Any) -> tuple[list[Signals], t
     for number, layer in enumerate(net.layers):
         hidden = number < len(net.layers) - 1
         masks = net.masks if hidden else None
-        net_input = _product(layer.weights, h) + layer.bias[:, None]
+        product = _small_product if layer.weights.size <= _SMALL_LAYER else jnp.matmul
+        net_input = product(layer.weights, h) + layer.bias[:, None]
         z = net_input
         if layer.log_steepness is not None:
             z = z * jnp.exp(layer.log_steepness)[:, None]
@@ -230,7 +237,24 @@ def _forward(net: MLP, x: Any, key: Key, dropout: Any) -> tuple[list[Signals], t
             output = jnp.where(masks.widths[number] > 0, output, _pass_on(h, len(output)))
         h = output
         signals.append(Signals(net_input, output))
-    return signals, x.shape[:-1]
+    return jax.tree.map(lambda signal: signal.T.reshape(*x.shape[:-1], len(signal)), signals)
+
+
+def _outputs(net: MLP, x: Array, key: Key, dropout: Any) -> Array:
+    return _forward(net, x, key, dropout)[-1].output
+
+
+_compiled_outputs = bounded_jit(_outputs)
+
+
+def _scaled(net: MLP, x: Any) -> tuple[MLP, Array]:
+    """Checks and scales the inputs, and gives the rest of the network."""
+    x = as_array(x)
+    chex.assert_shape(x, (..., net.sizes[0]), custom_message="The network has other inputs.")
+    if net.scaling is None:
+        return net, x
+    table = (x.astype(float_type(x)) if isinstance(x, jax.Array) else x).reshape(-1, x.shape[-1])
+    return dataclasses.replace(net, scaling=None), net.scaling(table).reshape(x.shape)
 
 
 def apply(net: MLP, x: Any, *, key: Key = None, dropout: Any = None) -> jax.Array:
@@ -239,8 +263,11 @@ def apply(net: MLP, x: Any, *, key: Key = None, dropout: Any = None) -> jax.Arra
     With a `key`, each hidden output is dropped with probability `dropout`, and the rest are scaled
     up to keep the mean.
     """
-    signals, rows = _forward(net, x, key, dropout)
-    return signals[-1].output.T.reshape(*rows, net.sizes[-1])
+    if dropout is not None and key is None:
+        raise ValueError("dropout needs a key.")
+    arguments = *_scaled(net, x), key, dropout
+    # Outside a transformation, JAX would compile each operation by itself.
+    return (_outputs if is_traced(arguments) else _compiled_outputs)(*arguments)
 
 
 def signals(net: MLP, x: Any) -> list[Signals]:
@@ -250,8 +277,7 @@ def signals(net: MLP, x: Any) -> list[Signals]:
     >>> [(float(s.net_input[0]), float(s.output[0])) for s in signals(net, [1.0])]
     [(-1.0, 0.0)]
     """
-    layers, rows = _forward(net, x, None, None)
-    return jax.tree.map(lambda signal: signal.T.reshape(*rows, len(signal)), layers)
+    return _forward(*_scaled(net, x), None, None)
 
 
 def with_layer(net: MLP, number: int, **changes: Any) -> MLP:

@@ -59,7 +59,9 @@ def step(net: MLP, batch: PyTree, rate: Any = 1.0) -> tuple[MLP, Array]:
     # The rule is the gradient of the net input, weighted by each miss.
     _, pull_back = jax.vjp(lambda net: mlp.signals(net, batch[0])[-1].net_input, net)
     change = pull_back(jnp.asarray(rate, misses.dtype) * misses)[0].layers[-1]
-    net = mlp.with_layer(net, -1, weights=last.weights + change.weights, bias=last.bias + change.bias)
+    net = mlp.with_layer(
+        net, -1, weights=last.weights + change.weights, bias=last.bias + change.bias
+    )
     return net, jnp.abs(misses).mean()
 
 
@@ -68,7 +70,9 @@ def _fit(key: Array, net: MLP, data: PyTree, rows: batching.Rows, rate: Any, his
     def run_epoch(carry: Any) -> Any:
         epoch, net, pocket, fewest, history = carry
         order = draws.fold(key, epoch)
-        net = batching.sweep(lambda n, b, _: step(n, b, rate)[0], net, data, rows, order, masked=False)
+        net = batching.sweep(
+            lambda n, b, _: step(n, b, rate)[0], net, data, rows, order, masked=False
+        )
         wrong = jnp.abs(_misses(net, data)).mean().astype(history.dtype)
         pocket = jax.tree.map(lambda new, old: jnp.where(wrong < fewest, new, old), net, pocket)
         return epoch + 1, net, pocket, jnp.minimum(wrong, fewest), history.at[epoch].set(wrong)
@@ -77,7 +81,11 @@ def _fit(key: Array, net: MLP, data: PyTree, rows: batching.Rows, rate: Any, his
     *_, pocket, fewest, history = jax.lax.while_loop(
         lambda carry: (carry[0] < len(history)) & (carry[3] > 0), run_epoch, start
     )
-    return Run(pocket, history, jnp.where(fewest == 0, Status.TARGET_REACHED.value, Status.EPOCH_LIMIT.value))
+    return Run(
+        pocket,
+        history,
+        jnp.where(fewest == 0, Status.TARGET_REACHED.value, Status.EPOCH_LIMIT.value),
+    )
 
 
 def fit(key: Key, net: MLP, data: PyTree, *, rate: Any = 1.0, epochs: int = 100) -> Run:

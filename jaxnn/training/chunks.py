@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxnn.core.arrays import pad_rows
 from jaxnn.core.batching import Rows
+from jaxnn.core.compiling import dtype_in_jax
 from jaxnn.core.records import Array, PyTree
 from jaxnn.training import epochs as loop
 from jaxnn.training.epochs import Part, Run
@@ -58,7 +59,9 @@ def train(run: Run, train: Part, valid: Part | None, epochs: Array) -> tuple[Run
 
     def axes(part: Part | None) -> Any:
         # Members in step with each other share the loop over batches.
-        return part and Part(0, None, dataclasses.replace(part.rows, index=0, count=0, batches=None))
+        return part and Part(
+            0, None, dataclasses.replace(part.rows, index=0, count=0, batches=None)
+        )
 
     return jax.vmap(run_epochs, (0, axes(train), axes(valid), 0))(run, train, valid, epochs)
 
@@ -77,7 +80,7 @@ def kind(run: Run, paddable: bool) -> Hashable:
     """Equal for runs that can be stacked."""
     run = loop.without_history(run)
     leaves, tree = jax.tree.flatten(_with_layout(run, None, ()) if paddable else run)
-    return tree, tuple((np.ndim(x) if paddable else np.shape(x), getattr(x, "dtype", None)) for x in leaves)
+    return tree, tuple((np.ndim(x) if paddable else np.shape(x), dtype_in_jax(x)) for x in leaves)
 
 
 @dataclasses.dataclass
@@ -88,6 +91,7 @@ class Chunk:
     lanes: int
     template: Template | None
     epoch_cost: float
+    brief: bool
     program: Hashable = None  # equal for chunks that share one
 
     @property

@@ -105,7 +105,9 @@ def init(
         numbers = layout.trained(jax.tree.broadcast(rate_scales, params))
         rate_scales = layout.spread(numbers, jax.tree.leaves(weights)[0].dtype)
     rule = optimizers.make(optimizer, rate, decay, rate_scales, options)
-    return State(weights, held, rule, rule.init(weights), draws.words(key), np.int32(0), layout, merge)
+    return State(
+        weights, held, rule, rule.init(weights), draws.words(key), np.int32(0), layout, merge
+    )
 
 
 def loss_and_aux(result: Any) -> tuple[Array, Any]:
@@ -135,9 +137,6 @@ def step(objective: Objective, state: State, batch: PyTree) -> tuple[State, Info
         return loss_and_aux(objective(layout.join(leaves, state.frozen), batch, key))
 
     (loss, aux), gradients = jax.value_and_grad(evaluate, has_aux=True)(layout.split(state.weights))
-    if layout.flat:
-        # Left to fuse with its producers, the packing below loses its block copy.
-        gradients = jax.lax.optimization_barrier(gradients)
     weights, opt_state = state.optimizer.update(
         state.weights,
         layout.pack(gradients),

@@ -124,7 +124,17 @@ def start(
     )
     best = Best(state.weights, state.frozen, zero, never, never)
     shuffle = shuffle and batch_size is not None
-    return Run(state, best, limits, zero, zero, History(empty, empty, empty), batch_size, shuffle, validated)
+    return Run(
+        state,
+        best,
+        limits,
+        zero,
+        zero,
+        History(empty, empty, empty),
+        batch_size,
+        shuffle,
+        validated,
+    )
 
 
 def default_score(objective: Objective) -> Objective:
@@ -143,19 +153,21 @@ def _mean_weight(part: Part, dtype: Any) -> Array | None:
     weights = Supervised.sample_weights(part.data) if can_mask(part.objective) else None
     if weights is None:
         return None
-    positions = jnp.arange(len(weights if part.rows.index is None else part.rows.index), dtype=np.int32)
+    positions = jnp.arange(
+        len(weights if part.rows.index is None else part.rows.index), dtype=np.int32
+    )
     used = batching.take(weights, part.rows.numbers(positions)).astype(dtype)
     return jnp.mean(used, where=positions < part.rows.count)
 
 
 def _on_batch(
-    objective: Any, batch: PyTree, mask: Array | None, mean_weight: Array | None, dtype: Any
+    objective: Any, batch: PyTree, real: Array | None, mean_weight: Array | None, dtype: Any
 ) -> tuple[Objective, Array]:
     """The objective with the filler rows masked, and the number of real rows."""
-    if mask is None:
-        return objective, dtype.type(len(jax.tree.leaves(batch)[0]))
-    shares = mask.astype(dtype)
-    count = shares.sum()
+    size = len(jax.tree.leaves(batch)[0])
+    if real is None:
+        return objective, dtype.type(size)
+    shares, count = (jnp.arange(size, dtype=np.int32) < real).astype(dtype), real.astype(dtype)
     if mean_weight is not None:
         # Not the batch's own mean, which would cancel the weight of a row that is shown alone.
         shares *= batch[2].astype(dtype) / mean_weight
@@ -166,50 +178,64 @@ def _train_epoch(run: Run, part: Part, mean_weight: Array | None) -> tuple[State
     """Gives the state after an epoch, its mean loss, and the loss of the run's first batch."""
     objective, dtype = reveal(part.objective), run.best.score.dtype
 
-    def visit(carry: Any, batch: PyTree, mask: Array | None) -> Any:
+    def visit(carry: Any, batch: PyTree, real: Array | None) -> Any:
         state, sums = carry
         now = objective.at(state.step) if can_mask(objective) else objective
-        masked, count = _on_batch(now, batch, mask, mean_weight, dtype)
+        masked, count = _on_batch(now, batch, real, mean_weight, dtype)
         new_state, info = descent.step(masked, state, batch)
         loss = info.loss.astype(dtype)
-        return new_state, sums + jnp.stack([count, count * loss, jnp.where(state.step == 0, loss, 0)])
+        return new_state, sums + jnp.stack(
+            [count, count * loss, jnp.where(state.step == 0, loss, 0)]
+        )
 
     # Steps fold their own, non-negative, counts into the same key.
     key = draws.fold(run.state.key, -1 - run.epochs) if run.shuffle else None
     carry = run.state, jnp.zeros(3, dtype)
-    state, sums = batching.sweep(visit, carry, part.data, part.rows, key, masked=can_mask(objective))
+    state, sums = batching.sweep(
+        visit, carry, part.data, part.rows, key, masked=can_mask(objective)
+    )
     return state, sums[1] / sums[0], jnp.where(run.epochs == 0, sums[2], run.limits.first_loss)
 
 
-def _validate(state: State, part: Part, mean_weight: Array | None, dtype: Any) -> tuple[Array, Array]:
+def _validate(
+    state: State, part: Part, mean_weight: Array | None, dtype: Any
+) -> tuple[Array, Array]:
     objective, params = reveal(part.objective), state.layout.unpack(state.weights, state.frozen)
     has_metric = can_mask(objective) and objective.metric is not None
 
-    def visit(sums: Array, batch: PyTree, mask: Array | None) -> Array:
-        masked, count = _on_batch(objective, batch, mask, mean_weight, dtype)
+    def visit(sums: Array, batch: PyTree, real: Array | None) -> Array:
+        masked, count = _on_batch(objective, batch, real, mean_weight, dtype)
         # The same key every epoch keeps a noisy score comparable.
         score, aux = descent.loss_and_aux(masked(params, batch, draws.as_key(state.key)))
         error = aux if has_metric else score
         return sums + count * jnp.stack([jnp.ones_like(score), score, error]).astype(dtype)
 
-    sums = batching.sweep(visit, jnp.zeros(3, dtype), part.data, part.rows, None, masked=can_mask(objective))
+    sums = batching.sweep(
+        visit, jnp.zeros(3, dtype), part.data, part.rows, None, masked=can_mask(objective)
+    )
     return sums[1] / sums[0], sums[2] / sums[0]
 
 
-def _norm(weights: Packed) -> Array:
-    return jnp.sqrt(sum(jnp.sum(leaf * leaf) for leaf in jax.tree.leaves(weights)))
+def _squared_norm(weights: Packed) -> Array:
+    return sum(jnp.sum(leaf * leaf) for leaf in jax.tree.leaves(weights))
 
 
-def _judge(run: Run, state: State, loss: Array, first_loss: Array, score: Array, error: Array) -> Run:
+def _judge(
+    run: Run, state: State, loss: Array, first_loss: Array, score: Array, error: Array
+) -> Run:
     """The run after an epoch that ended in `state` with these results."""
-    size, limits = _norm(state.weights), run.limits
+    size, limits = _squared_norm(state.weights), run.limits
     # Adam's steps are bounded, so it can blow up without ever overflowing.
-    blown_up = (loss > 1e3 * (jnp.abs(first_loss) + 1)) & (size > 10 * (_norm(run.state.weights) + 1))
+    blown_up = (loss > 1e3 * (jnp.abs(first_loss) + 1)) & (
+        size > 100 * (_squared_norm(run.state.weights) + 1)
+    )
     diverged = blown_up | ~jnp.isfinite(loss + score + size)
 
     keep = ~diverged & (score < run.best.score) if run.validated else ~diverged
     latest = Best(state.weights, state.frozen, run.epochs + 1, score, error)
     best = jax.tree.map(lambda new, old: jnp.where(keep, new, old), latest, run.best)
+    if state.merge is None:
+        best = dataclasses.replace(best, frozen=run.best.frozen)  # nothing changes them
 
     improved = score < limits.mark - limits.tolerance
     waited = jnp.where(improved, 0, limits.waited + 1)
@@ -227,7 +253,9 @@ def _judge(run: Run, state: State, loss: Array, first_loss: Array, score: Array,
     )
 
 
-def run_epochs(run: Run, train: Part, valid: Part | None, epochs: Array, room: int) -> tuple[Run, Array]:
+def run_epochs(
+    run: Run, train: Part, valid: Part | None, epochs: Array, room: int
+) -> tuple[Run, Array]:
     """Runs up to `epochs` more epochs, and gives their history as a `(room, 3)` table."""
     dtype, first = run.best.score.dtype, run.epochs
     train_weight = _mean_weight(train, dtype)
@@ -239,7 +267,9 @@ def run_epochs(run: Run, train: Part, valid: Part | None, epochs: Array, room: i
     def run_epoch(carry: tuple[Run, Array]) -> tuple[Run, Array]:
         run, table = carry
         state, loss, first_loss = _train_epoch(run, train, train_weight)
-        score, error = (loss, loss) if valid is None else _validate(state, valid, valid_weight, dtype)
+        score, error = (
+            (loss, loss) if valid is None else _validate(state, valid, valid_weight, dtype)
+        )
         is_now = jnp.arange(room, dtype=np.int32)[:, None] == run.epochs - first
         table = jnp.where(is_now, jnp.stack([loss, score, error])[None], table)
         return _judge(run, state, loss, first_loss, score, error), table

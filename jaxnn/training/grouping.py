@@ -32,12 +32,18 @@ class Machine:
     widest_chunk: int
 
 
-CPU = Machine(8e5, 2.0, 0.3, 1e-5, 6e-4, 2**20, 32)
+CPU = Machine(7e5, 3.0, 0.25, 1e-5, 6e-4, 2**22, 64)
 
 
 def accelerator(memory: float) -> Machine:
     """Launches are dear and arithmetic is cheap. The figures are estimates, not measurements."""
     return Machine(3e6, 40.0, 0.0, 1e-7, 2e-5, memory / 4, 4096)
+
+
+def relative_kernels(frame: Frame | None, validated: bool, activations: int) -> float:
+    """Roughly how much validation, learnt features and a choice of activation enlarge a program."""
+    learnt_features = frame is not None and frame.feature_columns is not None
+    return 1 + 0.5 * validated + 1.25 * learnt_features + 0.25 * max(activations - 1, 0)
 
 
 class Counts(NamedTuple):
@@ -49,19 +55,38 @@ class Counts(NamedTuple):
 
 
 class Group(NamedTuple):
-    """A padded shape, and how many members one call of its program trains."""
+    """A padded shape, and its program.
+
+    Attributes:
+        lanes: how many members one call trains.
+        brief: whether it has so little to do that compiling it quickly matters more than its speed.
+    """
 
     shape: Shape
     lanes: int
+    brief: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class Costs:
-    """The cost model for one batch size. `row_slots` is the length of a member's row order."""
+    """The cost model for one kind of program.
+
+    Attributes:
+        row_slots: the length of a member's row order.
+        kernels: how many it has, relative to a bare perceptron's; see `relative_kernels`.
+    """
 
     machine: Machine
     batch_size: int
-    row_slots: int
+    row_slots: int = 0
+    kernels: float = 1.0
+
+    @property
+    def compilation(self) -> float:
+        return self.machine.compilation * self.kernels
+
+    def launch(self, counts: Counts) -> np.ndarray:
+        return self.machine.launch * self.kernels * counts.layers
 
     def member_step(self, counts: Counts) -> np.ndarray:
         machine, rows = self.machine, self.batch_size
@@ -77,11 +102,14 @@ class Costs:
         if self.machine is not CPU:  # a CPU's cache sees only a slice of the row order
             numbers = numbers + 3 * self.row_slots
         lanes = np.clip(self.machine.fast_memory // (4 * numbers), 1, self.machine.widest_chunk)
-        worthwhile = self.machine.launch * counts.layers > self.member_step(counts) / 3
+        worthwhile = self.launch(counts) > self.member_step(counts) / 3
         return np.where(worthwhile, lanes, 1).astype(int)
 
     def chunk_step(self, counts: Counts, lanes: np.ndarray | int) -> np.ndarray:
-        return self.machine.launch * counts.layers + lanes * self.member_step(counts)
+        return self.launch(counts) + lanes * self.member_step(counts)
+
+    def is_brief(self, work: float) -> bool:
+        return bool(work < self.compilation * min(self.kernels, 2))
 
     def one_by_one(self, reuse: float) -> bool:
         # Networks that trickle in would leave lanes empty, and a CPU pays for those.
@@ -98,7 +126,8 @@ class Costs:
 def _as_vectors(shapes: Sequence[Shape], depth: int) -> np.ndarray:
     """Rows of (depth, waves, widths), such that the maximum of two rows holds both networks."""
     rows = [
-        (len(widths), waves, *widths, *widths[-1:] * (depth - len(widths))) for waves, widths in shapes
+        (len(widths), waves, *widths, *widths[-1:] * (depth - len(widths)))
+        for waves, widths in shapes
     ]
     return np.array(rows, np.int64).reshape(len(shapes), 2 + depth)
 
@@ -173,13 +202,13 @@ def plan(
 
     vectors, owner = np.unique(_round_widths(needs, reuse > 1), axis=0, return_inverse=True)
     members, work = np.bincount(owner), np.bincount(owner, steps * reuse)
-    merged = _merge(vectors, members, work, step_cost, costs.machine.compilation)
+    merged = _merge(vectors, members, work, step_cost, costs.compilation)
 
     options = list(_as_vectors([group.shape for group in known], depth))
     table = [cost_in(vector, group.lanes) for vector, group in zip(options, known, strict=True)]
     for vector, size in sorted(merged, key=lambda pair: -step_cost(*pair)):
         so_far, here = np.min([np.full(len(needs), np.inf), *table], axis=0), cost_in(vector, size)
-        if (so_far[here < so_far] - here[here < so_far]).sum() > costs.machine.compilation:
+        if (so_far[here < so_far] - here[here < so_far]).sum() > costs.compilation:
             options.append(vector)
             table.append(here)
     choice = np.argmin(table, axis=0)
@@ -189,7 +218,8 @@ def plan(
         if number not in groups:
             chunks = -(-least_chunks * size // len(needs))
             lanes = costs.lanes(_count(frame, options[number]), int(size), chunks, reuse)
-            groups[number] = Group(_as_shape(options[number]), int(lanes))
+            brief = costs.is_brief(table[number][choice == number].sum())
+            groups[number] = Group(_as_shape(options[number]), int(lanes), brief)
     return [groups[number] for number in choice]
 
 

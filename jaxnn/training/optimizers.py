@@ -62,7 +62,9 @@ class Optimizer:
             start = tuple((k, v) for k, v in self.options.items() if k.startswith("initial"))
             if not start and not is_traced(self):
                 # Eager JAX would compile for each new size, which a population has hundreds of.
-                leaves, tree = _state_of_one_weight(self.rule, _typical(self.options), weights.dtype)
+                leaves, tree = _state_of_one_weight(
+                    self.rule, _typical(self.options), weights.dtype
+                )
                 return tree.unflatten(np.repeat(x, len(weights)) if x.ndim else x for x in leaves)
         return self._transformation(np.int32(0), jax.tree.leaves(weights)[0].dtype).init(weights)
 

@@ -14,10 +14,10 @@ import numpy as np
 from jaxnn.core import activations, packing
 from jaxnn.core.activations import Activation
 from jaxnn.core.packing import Layout
+from jaxnn.core.records import PyTree
 from jaxnn.core.scaling import Scaling
 from jaxnn.networks.features import Features
 from jaxnn.networks.mlp import MLP, Layer, Masks
-from jaxnn.training.descent import State
 
 
 class Shape(NamedTuple):
@@ -37,14 +37,12 @@ class Frame:
     steep_hidden: bool
     steep_output: bool
     feature_columns: int | None
+    gains: bool
     scaling: Scaling | None
 
 
-def describe(state: State) -> tuple[Frame, Shape, tuple[Activation, ...]] | None:
-    """The frame, shape and hidden activations of the network in `state`; None if it cannot be padded."""
-    if not state.layout.flat or state.frozen or state.merge is not None:
-        return None
-    net = state.params
+def describe(net: PyTree) -> tuple[Frame, Shape, tuple[Activation, ...]] | None:
+    """The frame, shape and hidden activations of `net`; None if it cannot be padded."""
     if not isinstance(net, MLP) or len(net.layers) < 2:
         return None
     *hidden, last = net.layers
@@ -53,9 +51,19 @@ def describe(state: State) -> tuple[Frame, Shape, tuple[Activation, ...]] | None
     if len(steep) > 1 or not all(map(activations.acts_on_each_unit, functions)):
         return None
     n_inputs, *widths, n_outputs = net.sizes
-    columns, waves = (None, 0) if net.features is None else (net.features.columns, net.features.waves)
+    columns, waves = (
+        (None, 0) if net.features is None else (net.features.columns, net.features.waves)
+    )
+    gains = net.features is not None and net.features.gain is not None
     frame = Frame(
-        n_inputs, n_outputs, last.activation, steep.pop(), last.log_steepness is not None, columns, net.scaling
+        n_inputs,
+        n_outputs,
+        last.activation,
+        steep.pop(),
+        last.log_steepness is not None,
+        columns,
+        gains,
+        net.scaling,
     )
     return frame, Shape(waves, tuple(widths)), functions
 
@@ -81,7 +89,9 @@ class Template:
                 places.append(layer.log_steepness[:units])
         if net.features is not None:
             stage = net.features
-            places += [stage.frequency[:added], stage.phase[:added], stage.gain[: sizes[0]]]
+            places += [stage.frequency[:added], stage.phase[:added]]
+            if stage.gain is not None:
+                places.append(stage.gain[: sizes[0]])
         return np.concatenate(places)
 
     def masks(self, shape: Shape, functions: tuple[Activation, ...]) -> tuple[np.ndarray, ...]:
@@ -99,14 +109,20 @@ def template(frame: Frame, shape: Shape, options: tuple[Activation, ...]) -> Tem
     added, stage = shape.waves * (frame.feature_columns or 0), None
     sizes = (frame.n_inputs + added, *shape.widths)
     if frame.feature_columns is not None:
-        stage = Features(zeros(added), zeros(added), zeros(sizes[0]), frame.feature_columns)
+        gain = zeros(sizes[0]) if frame.gains else None
+        stage = Features(zeros(added), zeros(added), gain, frame.feature_columns)
     layers = [
         Layer(zeros(units, fan_in), zeros(units), zeros(units) if frame.steep_hidden else None)
         for fan_in, units in itertools.pairwise(sizes)
     ]
     steepness = zeros(frame.n_outputs) if frame.steep_output else None
     layers.append(
-        Layer(zeros(frame.n_outputs, sizes[-1]), zeros(frame.n_outputs), steepness, frame.output_activation)
+        Layer(
+            zeros(frame.n_outputs, sizes[-1]),
+            zeros(frame.n_outputs),
+            steepness,
+            frame.output_activation,
+        )
     )
     blank = np.zeros(len(shape.widths), np.int32)
     net = MLP(tuple(layers), stage, Masks(blank, blank, options), frame.scaling)

@@ -66,7 +66,9 @@ def share(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The union of every process's named arrays, which may differ in number and shape."""
     packed = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()})
     lengths = multihost_utils.process_allgather(np.int32(len(packed)))
-    buffer = pad_rows(np.frombuffer(packed, np.uint8), next_power_of_two(max(4096, int(lengths.max()))))
+    buffer = pad_rows(
+        np.frombuffer(packed, np.uint8), next_power_of_two(max(4096, int(lengths.max())))
+    )
     shared: dict[str, np.ndarray] = {}
     for row, length in zip(multihost_utils.process_allgather(buffer), lengths, strict=True):
         shared |= safetensors.numpy.load(row[:length].tobytes())

@@ -40,7 +40,11 @@ def _for_each(value: Any, count: int, name: str) -> list[Any]:
 
 
 def _on_host(tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda x: np.asarray(x) if isinstance(x, jax.Array) else x, tree)
+    def move(leaf: Any) -> Any:
+        keep = not isinstance(leaf, jax.Array) or draws.is_typed(leaf)
+        return leaf if keep else np.asarray(leaf)
+
+    return jax.tree.map(move, tree)
 
 
 def start(key: Key, params: PyTree, validated: bool, **settings: Any) -> Run:
@@ -103,7 +107,12 @@ def _row_numbers(rows: Any, members: int, count: int, name: str) -> list[Any]:
     for numbers in map(np.asarray, every):
         if numbers.dtype == bool and len(numbers) == count:
             numbers = np.flatnonzero(numbers)
-        if not len(numbers) or numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= count:
+        if (
+            not len(numbers)
+            or numbers.dtype.kind not in "iu"
+            or numbers.min() < 0
+            or numbers.max() >= count
+        ):
             raise ValueError(f"{name} must hold one or more row numbers from 0 to {count - 1}.")
         checked.append(numbers.astype(np.int32))
     return checked if one_for_each else checked * members
@@ -127,7 +136,9 @@ def resume(
         return []
     objectives = _for_each(objective, members, "objective")
     data, count = checks.host_data(data, "data", objectives[0])
-    valid, valid_count = (None, count) if valid is None else checks.host_data(valid, "valid", objectives[0])
+    valid, valid_count = (
+        (None, count) if valid is None else checks.host_data(valid, "valid", objectives[0])
+    )
     jobs = []
     for run, more, *details in zip(
         _on_host(list(runs)),

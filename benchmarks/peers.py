@@ -1,0 +1,186 @@
+"""Other ways to train the networks of a workload. Each gives the last epoch's loss of each one."""
+
+import functools
+import itertools
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import CORES
+from benchmarks.workloads import RATE, Workload
+
+Sizes = tuple[int, ...]
+
+
+def glorot(sizes: Sizes, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    rng = np.random.default_rng(seed)
+    return [
+        (np.float32(rng.uniform(-1, 1, (i, o)) * (6 / (i + o)) ** 0.5), np.zeros(o, np.float32))
+        for i, o in itertools.pairwise(sizes)
+    ]
+
+
+def scikit_learn_one(work: Workload, data: Any, sizes: Sizes, seed: int) -> float:
+    from sklearn.neural_network import MLPClassifier
+
+    model = MLPClassifier(
+        sizes[1:-1],
+        alpha=0,
+        batch_size=work.batch_size,
+        learning_rate_init=RATE,
+        max_iter=work.epochs,
+        n_iter_no_change=work.epochs,
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return float(model.fit(*data).loss_)
+
+
+def _torch_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _torch_fit(work: Workload, data: Any, weights: list[Any], losses_of: Callable[..., Any]) -> Any:
+    import torch
+
+    x, y = (torch.tensor(array, device=_torch_device()) for array in data)
+    y = y.long()
+    optimizer = torch.optim.Adam(weights, RATE, fused=True)
+    for _ in range(work.epochs):
+        total = 0
+        for rows in torch.randperm(len(x), device=x.device).split(work.batch_size):
+            optimizer.zero_grad()
+            losses = losses_of(x[rows], y[rows])
+            losses.sum().backward()
+            optimizer.step()
+            total += losses.detach() * len(rows)
+    return (total / len(x)).tolist()
+
+
+def _torch_loss(weights: list[Any], x: Any, y: Any) -> Any:
+    import torch
+
+    for number in range(0, len(weights), 2):
+        x = torch.addmm(weights[number + 1], x.relu() if number else x, weights[number])
+    return torch.nn.functional.cross_entropy(x, y)
+
+
+def pytorch_one(work: Workload, data: Any, sizes: Sizes, seed: int) -> float:
+    import torch
+
+    torch.manual_seed(seed)
+    arrays = itertools.chain(*glorot(sizes, seed))
+    weights = [torch.tensor(array, device=_torch_device(), requires_grad=True) for array in arrays]
+    return _torch_fit(work, data, weights, functools.partial(_torch_loss, weights))
+
+
+def one_by_one(
+    fit_one: Callable[..., float], work: Workload, data: Any, members: list[int]
+) -> list[float]:
+    """One process for each core, which beats one network on all cores."""
+    import joblib
+
+    if len(members) == 1:
+        return [fit_one(work, data, work.sizes[members[0]], members[0])]
+    tasks = (joblib.delayed(fit_one)(work, data, work.sizes[i], i) for i in reversed(members))
+    return joblib.Parallel(CORES, batch_size=1)(tasks)[::-1]
+
+
+def _padded_by_depth(work: Workload, members: list[int], lanes: int) -> list[tuple[list[int], Any]]:
+    """Stacks of networks of one depth, with zero weights, which ReLU keeps zero, up to the widest."""
+    stacks, widest = [], max(map(max, work.hidden))
+    for depth in sorted({len(work.hidden[i]) for i in members}):
+        shapes = glorot((work.columns, *[widest] * depth, work.classes), 0)
+        alike = [i for i in members if len(work.hidden[i]) == depth]
+        for chunk in np.array_split(alike, -(-len(alike) // lanes)):
+            size = -(-len(alike) // -(-len(alike) // lanes))
+            stack = [
+                tuple(np.zeros((size, *a.shape), np.float32) for a in layer) for layer in shapes
+            ]
+            for lane, i in enumerate(chunk):
+                for (w, _), (own, _) in zip(stack, glorot(work.sizes[i], i), strict=True):
+                    w[lane, : own.shape[0], : own.shape[1]] = own
+            stacks.append((chunk.tolist(), stack))
+    return stacks
+
+
+def _in_order(members: list[int], stacks: Any, results: Any) -> list[float]:
+    found = {
+        i: loss
+        for (chunk, _), losses in zip(stacks, results, strict=True)
+        for i, loss in zip(chunk, losses, strict=False)
+    }
+    return [float(found[i]) for i in members]
+
+
+def torch_func(work: Workload, data: Any, members: list[int]) -> list[float]:
+    """A `torch.func.vmap` ensemble for each depth."""
+    import torch
+
+    stacks, results = _padded_by_depth(work, members, len(members)), []
+    for _, stack in stacks:
+        arrays = itertools.chain(*stack)
+        weights = [
+            torch.tensor(array, device=_torch_device(), requires_grad=True) for array in arrays
+        ]
+        losses_of = functools.partial(torch.func.vmap(_torch_loss, (0, None, None)), weights)
+        results.append(_torch_fit(work, data, weights, losses_of))
+    return _in_order(members, stacks, results)
+
+
+@functools.cache
+def _jax_fit(stacked: bool) -> Callable[..., Any]:
+    """A whole fit in one program, as one would write it by hand."""
+    import jax
+    import optax
+
+    optimizer = optax.adam(RATE)
+
+    def loss(layers: Any, x: Any, y: Any) -> Any:
+        for number, (w, b) in enumerate(layers):
+            x = (jax.nn.relu(x) if number else x) @ w + b
+        return optax.softmax_cross_entropy_with_integer_labels(x, y).mean()
+
+    def fit(layers: Any, x: Any, y: Any, batches: Any) -> Any:
+        def step(carry: Any, rows: Any) -> Any:
+            value, gradients = jax.value_and_grad(loss)(carry[0], x[rows], y[rows])
+            updates, state = optimizer.update(gradients, carry[1])
+            return (optax.apply_updates(carry[0], updates), state), value
+
+        start = layers, optimizer.init(layers)
+        return jax.lax.scan(step, start, batches.reshape(-1, batches.shape[-1]))[1][
+            -batches.shape[1] :
+        ].mean()
+
+    return jax.jit(jax.vmap(fit, (0, None, None, None)) if stacked else fit)
+
+
+def _jax_all(work: Workload, data: Any, networks: list[Any], stacked: bool) -> list[Any]:
+    rng = np.random.default_rng(0)
+    order = np.int32([rng.permutation(work.rows) for _ in range(work.epochs)])
+    batches, fit = order.reshape(work.epochs, -1, work.batch_size), _jax_fit(stacked)
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(lambda layers: np.asarray(fit(layers, *data, batches)), networks))
+
+
+def jax_each_shape(work: Workload, data: Any, members: list[int]) -> list[float]:
+    networks = [glorot(work.sizes[i], i) for i in members]
+    return [float(loss) for loss in _jax_all(work, data, networks, stacked=False)]
+
+
+def jax_padded(work: Workload, data: Any, members: list[int]) -> list[float]:
+    import jax
+
+    # On a CPU, chunks that fit the cache and fill the cores are faster than one large vmap.
+    lanes = (
+        max(1, 512 // max(map(max, work.hidden)))
+        if jax.default_backend() == "cpu"
+        else len(members)
+    )
+    stacks = _padded_by_depth(work, members, lanes)
+    return _in_order(members, stacks, _jax_all(work, data, [s for _, s in stacks], stacked=True))

@@ -1,0 +1,75 @@
+"""The only classes and functions that a file can name, and where to find them.
+
+A file holds the short name, so code can move without breaking old files. Nothing is imported until
+a file asks for it, and a file can never add to these tables.
+"""
+
+import functools
+import importlib
+from typing import Any
+
+
+def _in(module: str, prefix: str, names: str) -> dict[str, tuple[str, str]]:
+    return {f"{prefix}.{name.lstrip('_')}": (module, name) for name in names.split()}
+
+
+CLASSES = (
+    _in("jaxnn.core.records", "records", "Static")
+    | _in("jaxnn.core.scaling", "scaling", "Scaling")
+    | _in("jaxnn.core.schedules", "schedules", "Schedule")
+    | _in("jaxnn.core.losses", "losses", "Supervised")
+    | _in("jaxnn.networks.features", "features", "Features")
+    | _in("jaxnn.networks.mlp", "mlp", "MLP Layer")
+    | _in("jaxnn.networks.perceptron", "perceptron", "Run")
+    | _in("jaxnn.core.packing", "backprop", "Layout")
+    | _in("jaxnn.training.optimizers", "backprop", "Optimizer")
+    | _in("jaxnn.training.descent", "backprop", "State")
+    | _in("jaxnn.training.epochs", "backprop", "Run Best Limits History")
+    | _in("jaxnn.structure.genes", "genetic", "Choice Integer Real")
+    | _in("jaxnn.structure.evolution", "genetic", "State")
+    | _in("jaxnn.structure.results", "genetic", "Result Trial")
+    | _in("jaxnn.structure.spaces", "genetic", "MLPSpace")
+    | _in("jaxnn.estimators.tables", "estimators", "TableEncoder Column")
+    | _in("jaxnn.estimators.targets", "estimators", "Classes Labels Numbers")
+    | _in("jaxnn.estimators.perceptrons", "estimators", "MLPClassifier MLPRegressor")
+    | _in(
+        "jaxnn.estimators.searches", "estimators", "GeneticSearchClassifier GeneticSearchRegressor"
+    )
+    | _in(
+        "optax",
+        "optax",
+        "EmptyState ScaleByAdaDeltaState ScaleByAdamState ScaleByAmsgradState ScaleByBeliefState "
+        "ScaleByLionState ScaleByRmsState ScaleByRssState TraceState",
+    )
+)
+
+FUNCTIONS = (
+    _in("jaxnn.core.schedules", "schedules", "_cosine _cycles _fade")
+    | _in(
+        "jaxnn.core.losses",
+        "losses",
+        "absolute_error binary_brier binary_cross_entropy binary_error_rate brier cross_entropy "
+        "error_rate huber squared_error",
+    )
+    | _in("jaxnn.networks.mlp", "mlp", "apply")
+    | _in("jaxnn.training.optimizers", "optimizers", "adam")
+    | _in(
+        "optax",
+        "optax",
+        "adabelief adadelta adagrad adam adamax adamw amsgrad lion nadam radam rmsprop sgd",
+    )
+)
+
+
+def find(name: str, table: dict[str, tuple[str, str]]) -> Any:
+    module, attribute = table[name]
+    return getattr(importlib.import_module(module), attribute)
+
+
+@functools.lru_cache(maxsize=128)
+def name_of(thing: Any) -> str | None:
+    """The name under which a class or function is saved; None if it has none."""
+    table = CLASSES if isinstance(thing, type) else FUNCTIONS
+    home = getattr(thing, "__module__", None) or ""
+    nearby = (name for name, (module, _) in table.items() if module in (home, "optax"))
+    return next((name for name in nearby if find(name, table) is thing), None)

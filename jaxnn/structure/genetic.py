@@ -1,0 +1,240 @@
+"""The genetic search: which network, and how small can it be?
+
+`search` breeds whole populations, trains them in parallel, and selects on validation error and size
+together. It runs on the host. `init`, `ask` and `tell` are the algorithm alone, for any fitness.
+
+>>> import jax
+>>> from jaxnn import losses
+>>> x = np.linspace(0, 600, 200)[:, None]
+>>> space = MLPSpace(depth=1, width=(1, 16), activation="tanh", waves=0)
+>>> found = search(
+...     jax.random.key(0), (x, np.sin(x / 100)), loss=losses.squared_error, space=space, generations=2
+... )
+>>> bool(abs(found.predict([[157.0]], found.smallest(tolerance=0.01))[0, 0] - 1) < 0.1)
+True
+"""
+
+import dataclasses
+import functools
+import math
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.core import checks, draws, splits
+from jaxnn.core.losses import Loss, Supervised
+from jaxnn.core.records import Key, PyTree
+from jaxnn.core.splits import Split
+from jaxnn.structure import checkpoints, generations, problems, racing
+from jaxnn.structure.evolution import (
+    OPERATORS,
+    Operators,
+    State,
+    ask,
+    elitism,
+    gaussian_mutation,
+    init,
+    tell,
+    tournament,
+    uniform_crossover,
+)
+from jaxnn.structure.generations import Budget
+from jaxnn.structure.genes import Choice, Integer, Real
+from jaxnn.structure.problems import Problem
+from jaxnn.structure.results import Result, Trial
+from jaxnn.structure.spaces import MLPSpace, Space
+from jaxnn.training import recipe
+from jaxnn.training.trainer import Trainer
+
+__all__ = [
+    "Choice", "Integer", "MLPSpace", "Operators", "Real", "Result", "Space", "State", "Trial", "ask",
+    "elitism", "gaussian_mutation", "init", "search", "tell", "tournament", "uniform_crossover",
+]  # fmt: skip
+
+GENERATIONS = 6
+_VALID_FRACTION = 0.2
+_MOST_EPOCH_ROWS, _MOST_EPOCH_NUMBERS = 2**15, 2**21
+
+
+def search(
+    key: Key,
+    data: PyTree,
+    *,
+    loss: Loss | None = None,
+    space: MLPSpace | Space | None = None,
+    valid: PyTree = None,
+    groups: Any = None,
+    folds: int | None = None,
+    generations: int | None = None,
+    max_time: float | None = None,
+    population_size: int = 16,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    operators: Operators = OPERATORS,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+    devices: Sequence[Any] | None = None,
+) -> Result:
+    """Evolves networks for `data`.
+
+    Args:
+        key: fixes the result on the same devices, unless `max_time` cuts in.
+        data: `(x, y)` or `(x, y, sample_weight)` in any unit, with labels of any kind. With your own
+            `Space`, any pytree of arrays, used as it is.
+        loss: one of `jaxnn.losses`, or your own. A `Space` has its own objective instead.
+        space: what to explore; by default `MLPSpace()`.
+        valid: rows to judge the candidates on. By default a fifth of `data` is held out.
+        groups: a label for each row; the rows of a group are held out together.
+        folds: on how many hold-outs each candidate is trained and judged. The default is one, and
+            up to five on small data, where a search would otherwise fit its validation rows.
+        generations: the budget; by default 6, or no limit if there is a `max_time`.
+        max_time: a budget in seconds, compilation included.
+        population_size: the candidates in a generation.
+        epochs: for a candidate that is never dropped. By default each gets about the same amount
+            of arithmetic, within 15 to 300 epochs. On large data an epoch is a sample of the rows.
+        batch_size: by default 128, and less on small data.
+        operators: selection, crossover, mutation and survival.
+        checkpoint: a file that is written after each generation, and resumed from if it exists.
+        progress: whether to show a bar; by default only on a terminal or in a notebook.
+        devices: by default, every device of every process. All processes make the same call.
+
+    Returns:
+        A `Result`: `best`, `front`, `smallest(tolerance)` and `trials`. After Ctrl-C it holds the
+        candidates that were judged by then.
+    """
+    budget = make_budget(generations, max_time)
+    space = MLPSpace() if space is None else space
+    if isinstance(space, MLPSpace) == (loss is None):
+        raise ValueError(
+            "Pass either a loss, such as loss=losses.cross_entropy for classes or "
+            "loss=losses.squared_error for numbers, or your own Space with its objective."
+        )
+    if isinstance(space, MLPSpace):
+        assert loss is not None
+        problem = problems.prepare(data, valid, loss, space)
+    else:
+        problem = Problem(problems.with_typed_keys(space), data, valid)
+    course, trainer = set_course(key, problem, groups, folds, epochs, batch_size, max_time, devices)
+    found = evolve(key, course, trainer, budget, population_size, operators, checkpoint, progress)
+    return dataclasses.replace(found, classes=problem.classes)
+
+
+def make_budget(generations: int | None, max_time: float | None) -> Budget:
+    if generations is not None:
+        checks.check_count(generations, "generations")
+    if max_time is None:
+        return Budget(generations or GENERATIONS, math.inf)
+    if not 0 < max_time < math.inf:
+        raise ValueError(f"max_time must be a positive number of seconds, but is {max_time!r}.")
+    return Budget(generations or math.inf, time.monotonic() + max_time)
+
+
+def hold_out(key: Key, problem: Problem, groups: Any, count: int, fraction: float) -> list[Split]:
+    """`count` splits of the problem's data, or of its data against its own validation rows."""
+    data, rows = problem.data, len(jax.tree.leaves(problem.data)[0])
+    if problem.valid is not None:
+        return [
+            Split(
+                np.arange(rows, dtype=np.int32),
+                np.arange(len(jax.tree.leaves(problem.valid)[0]), dtype=np.int32),
+            )
+        ] * count
+    if groups is not None and np.shape(groups) != (rows,):
+        raise ValueError(
+            f"groups must have one label for each of the {rows} rows, but has shape {np.shape(groups)}."
+        )
+    if not isinstance(problem.space.score or problem.space.objective, Supervised):
+        return splits.split(key, data, count, fraction, groups=groups)
+    is_label = isinstance(data[1], np.ndarray) and data[1].ndim == 1 and data[1].dtype.kind in "iub"
+    labels = np.unique(data[1], return_inverse=True)[1] if is_label else None
+    return splits.split(
+        key,
+        data[0],
+        count,
+        fraction,
+        labels=labels,
+        groups=groups,
+        weights=Supervised.sample_weights(data),
+    )
+
+
+def set_course(
+    key: Key,
+    problem: Problem,
+    groups: Any,
+    folds: int | None,
+    epochs: int | None,
+    batch_size: int | None,
+    max_time: float | None,
+    devices: Sequence[Any] | None,
+) -> tuple[racing.Course, Trainer]:
+    """Checks the data, holds rows out, and fills in the defaults that `search` describes."""
+    for name, value in (("folds", folds), ("epochs", epochs), ("batch_size", batch_size)):
+        if value is not None:
+            checks.check_count(value, name)
+    space = problem.space
+    objective = space.score or space.objective
+    data, rows = checks.host_data(problem.data, "data", objective)
+    valid = (
+        None if problem.valid is None else checks.host_data(problem.valid, "valid", objective)[0]
+    )
+    folds = folds or (1 if valid is not None else int(np.clip(3000 // rows, 1, 5)))
+    held = hold_out(draws.fold(key, 0), Problem(space, data, valid), groups, folds, _VALID_FRACTION)
+
+    numbers_in_row = max(sum(leaf.size for leaf in jax.tree.leaves(data)) // rows, 1)
+    most_rows = int(
+        np.clip(
+            2 ** int(math.log2(max(_MOST_EPOCH_NUMBERS // numbers_in_row, 1))),
+            1024,
+            _MOST_EPOCH_ROWS,
+        )
+    )
+    held = [Split(fold.train, fold.valid[:: len(fold.valid) // most_rows + 1]) for fold in held]
+    effort = 0.2 if max_time is None else float(np.clip(max_time / 50, 0.1, 30))
+    epoch_rows = min(len(held[0].train), most_rows)
+    course = racing.Course(
+        space, held, epoch_rows, batch_size or recipe.batch_size(rows), epochs, effort
+    )
+    trainer = Trainer(
+        data, valid, devices=devices, activations=space.activations, epoch_rows=most_rows
+    )
+    return course, trainer
+
+
+def evolve(
+    key: Key,
+    course: racing.Course,
+    trainer: Trainer,
+    budget: Budget,
+    population_size: int,
+    operators: Operators,
+    checkpoint: str | os.PathLike[str] | None,
+    show: bool | None,
+) -> Result:
+    """Runs the search on a course, from the checkpoint if there is one."""
+    space = course.space
+    state = init(draws.fold(key, 1), space.genes, population_size, space.seeds)
+    progress = checkpoints.Progress(state, (), np.zeros((0, len(racing.RUNGS))), ())
+    save: Any = lambda progress: None  # noqa: E731
+    if checkpoint is not None:
+        made_from = {
+            "data": (trainer.data, trainer.valid),
+            "random key": draws.words(key),
+            "validation rows": course.folds,
+            "genes": repr(space.genes),
+            "functions": repr((space.objective, space.score, space.inherit, operators)),
+            "population size": population_size,
+            "epochs": course.epochs,
+            "batch size": course.batch_size,
+        }
+        fingerprint = {name: checkpoints.digest(value) for name, value in made_from.items()}
+        progress = checkpoints.resume(checkpoint, progress, space, fingerprint)
+        save = functools.partial(checkpoints.write, checkpoint, fingerprint=fingerprint)
+    trainer.groups = list(progress.groups)
+    return generations.run(
+        draws.fold(key, 2), course, trainer, progress, operators, budget, save, show
+    )

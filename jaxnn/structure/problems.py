@@ -1,0 +1,108 @@
+"""Turns a user's arrays into what the default search trains on, and its networks back."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.core import batching, checks, losses, scaling
+from jaxnn.core.losses import Loss
+from jaxnn.core.records import PyTree
+from jaxnn.networks.mlp import MLP
+from jaxnn.structure.spaces import MLPSpace, Space
+from jaxnn.training import recipe
+
+_REGRESSION = (losses.squared_error, losses.absolute_error, losses.huber)
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """Data on a unit scale, and a space whose finished networks take and give the user's units."""
+
+    space: Space
+    data: PyTree
+    valid: PyTree
+    classes: np.ndarray | None = None
+
+
+def _arrays(data: Any, name: str) -> tuple[np.ndarray, ...]:
+    losses.Supervised.sample_weights(data)
+    arrays = tuple(np.asarray(part) for part in data if part is not None)
+    (x, y, *weights), _ = batching.as_data(arrays, name)
+    if x.ndim > 2:
+        raise ValueError(f"The inputs in {name} must be a table, but have shape {x.shape}.")
+    x = x.reshape(len(x), -1)
+    checks.check_finite(x, f"The input table of {name}")
+    if y.dtype.kind == "f":
+        checks.check_finite(y, f"The target of {name}")
+    return (x, y, *weights)
+
+
+def _class_numbers(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    if not np.isin(labels, classes).all():
+        raise ValueError(f"valid has the labels {np.setdiff1d(labels, classes)}, which data lacks.")
+    return np.searchsorted(classes, labels.reshape(len(labels))).astype(np.int32)
+
+
+def _classes(y: np.ndarray) -> np.ndarray:
+    if y.dtype == object and any(label is None or label != label for label in y.flat):
+        raise ValueError("The target has a gap. Remove those rows.")
+    if y.dtype.kind == "f" and (y != np.round(y)).any():
+        raise ValueError(
+            "The target has fractions, so it is no set of classes. Use losses.squared_error."
+        )
+    classes = np.unique(y)
+    if len(classes) < 2:
+        raise ValueError(
+            f"The target has the one class {classes[0]}, so there is nothing to learn."
+        )
+    return classes
+
+
+def prepare(data: Any, valid: Any, loss: Loss, space: MLPSpace) -> Problem:
+    """Checks and scales `(x, y)` or `(x, y, sample_weight)`, and builds the space for it."""
+    x, y, *weights = arrays = _arrays(data, "data")
+    inputs = scaling.fit(list(x.T))
+    classes = _classes(y) if loss is losses.cross_entropy and y.size == len(y) else None
+    center, spread = 0.0, 1.0
+    if classes is None:
+        checks.check_finite(y, "The target")
+    if loss in _REGRESSION:
+        center, spread = scaling.standardize(y.reshape(len(y), -1), *weights)
+    if loss is losses.binary_cross_entropy and (y.min() < 0 or y.max() > 1):
+        raise ValueError(
+            "binary_cross_entropy needs targets from 0 to 1. For classes, use cross_entropy."
+        )
+
+    def encode(x: np.ndarray, y: np.ndarray, *weights: np.ndarray) -> PyTree:
+        if x.shape[1] != len(inputs.center):
+            raise ValueError(f"valid has {x.shape[1]} columns, but data has {len(inputs.center)}.")
+        if classes is not None:
+            y = _class_numbers(y, classes)
+        else:
+            y = ((y.reshape(len(y), -1) - np.float64(center)) / spread).astype(np.float32)
+        return (inputs(x).astype(np.float32), y, *(w.astype(np.float32) for w in weights))
+
+    def finish(net: MLP) -> MLP:
+        net = recipe.rescale_outputs(recipe.fold_gains(net), spread, center)
+        return dataclasses.replace(net, scaling=inputs)
+
+    n_outputs = y.size // len(y) if classes is None else len(classes)
+    built = space.build(recipe.task(loss, x.shape[1], x.shape[1], n_outputs))
+    return Problem(
+        dataclasses.replace(built, finish=finish),
+        encode(*arrays),
+        None if valid is None else encode(*_arrays(valid, "valid")),
+        classes,
+    )
+
+
+def with_typed_keys(space: Space) -> Space:
+    """A user's `init` expects the keys that `jax.random.key` makes."""
+    return dataclasses.replace(
+        space,
+        init=lambda key, candidate: space.init(
+            jax.random.wrap_key_data(key, impl="threefry2x32"), candidate
+        ),
+    )

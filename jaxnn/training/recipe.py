@@ -1,0 +1,151 @@
+"""The way of starting and training a perceptron that makes it accurate on tables.
+
+It follows RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024), at a smaller size: learnt input
+features, a rate for each layer that falls with its fan-in, four cycles of the rate, and dropout and
+decay that fade out. Inputs and regression targets are expected on a unit scale.
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.core import draws, losses, schedules
+from jaxnn.core.activations import Activation
+from jaxnn.core.arrays import next_power_of_two
+from jaxnn.core.losses import Loss
+from jaxnn.core.records import Array, Key
+from jaxnn.networks import features, mlp
+from jaxnn.networks.mlp import MLP
+
+_BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 0.1, 4.0, 0.3, 0.1
+
+
+def smoothed_cross_entropy(logits: Array, labels: Array) -> Array:
+    return losses.cross_entropy(logits, labels, smoothing=0.1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """What a network is to learn.
+
+    Attributes:
+        columns: how many of the first inputs are numbers, which get periodic features.
+        loss: is minimised.
+        score: picks the best epoch. It is smooth, and forgives a confident network a few misses.
+        metric: is reported as the error; None for `score`.
+    """
+
+    n_inputs: int
+    columns: int
+    n_outputs: int
+    loss: Loss
+    score: Loss
+    metric: Loss | None
+
+    @property
+    def is_classification(self) -> bool:
+        return self.metric is not None
+
+    @property
+    def validation(self) -> losses.Supervised:
+        return losses.supervised(mlp.apply, self.score, metric=self.metric)
+
+
+def task(loss: Loss, n_inputs: int, columns: int, n_outputs: int) -> Task:
+    """The task that goes with one of `jaxnn.losses`, or with the user's own loss."""
+    sizes = n_inputs, columns, n_outputs
+    if loss is losses.cross_entropy:
+        return Task(*sizes, smoothed_cross_entropy, losses.brier, losses.error_rate)
+    if loss is losses.binary_cross_entropy:
+        return Task(*sizes, loss, losses.binary_brier, losses.binary_error_rate)
+    is_regression = loss in (losses.absolute_error, losses.huber)
+    return Task(*sizes, loss, losses.squared_error if is_regression else loss, None)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A network's shape and training settings."""
+
+    hidden: tuple[int, ...]
+    activations: tuple[Activation, ...]
+    rate: float
+    decay: float = 0.02
+    dropout: float = 0.15
+    waves: int = 4
+    frequency: float = 0.2
+
+
+def default(task: Task, hidden: tuple[int, ...] = (64, 64, 64)) -> Recipe:
+    activation, rate = ("selu", 0.04) if task.is_classification else ("silu", 0.08)
+    return Recipe(hidden, (activation,) * len(hidden), rate)
+
+
+def batch_size(rows: int) -> int:
+    """Smaller on small tables, so that an epoch still has several steps."""
+    return int(np.clip(next_power_of_two(rows // 16), 16, 128))
+
+
+def _unit_variance(noise: Array, activation: Activation) -> tuple[Array, Array]:
+    return noise[:, 1:] * (3 / (noise.shape[1] - 1)) ** 0.5, noise[:, 0] * (3**0.5 / 2)
+
+
+def init(key: Key, recipe: Recipe, task: Task) -> MLP:
+    """An untrained network, in NumPy arrays. Its outputs start at zero."""
+    stage = features.init(
+        draws.fold(key, 0), task.n_inputs, task.columns, recipe.waves, recipe.frequency
+    )
+    sizes = (len(stage.gain), *recipe.hidden, task.n_outputs)
+    net = mlp.init(
+        draws.fold(key, 1), sizes, recipe.activations, initializer=_unit_variance, dtype=np.float32
+    )
+    last = net.layers[-1]
+    net = mlp.with_layer(
+        net, -1, weights=np.zeros_like(last.weights), bias=np.zeros_like(last.bias)
+    )
+    return dataclasses.replace(net, features=stage)
+
+
+def settings(recipe: Recipe, task: Task, net: MLP, steps: int | None) -> dict[str, Any]:
+    """The objective and the other arguments of `fit`, for `steps` steps or, if None, for ever."""
+    assert net.features is not None
+    layers = tuple(
+        dataclasses.replace(layer, weights=layer.weights.shape[1] ** -0.5, bias=_BIAS_RATE)
+        for layer in net.layers
+    )
+    stage = dataclasses.replace(
+        net.features, frequency=_FREQUENCY_RATE, phase=_PHASE_RATE, gain=_GAIN_RATE
+    )
+    rate: Any = recipe.rate / 2  # the cycles' mean
+    decay: Any = recipe.decay
+    dropout: Any = recipe.dropout
+    if steps is not None:
+        rate = schedules.cycles(recipe.rate, steps)
+        decay, dropout = schedules.fade(decay, steps), schedules.fade(dropout, steps)
+    return {
+        "objective": losses.supervised(mlp.apply, task.loss, dropout=dropout),
+        "rate": rate,
+        "decay": decay,
+        "rate_scales": dataclasses.replace(net, layers=layers, features=stage),
+        "b2": 0.95,
+    }
+
+
+def fold_gains(net: MLP) -> MLP:
+    """The same function with no more weights than it needs: the gains go into the first layer."""
+    stage = net.features
+    if stage is None or stage.gain is None:
+        return net
+    net = mlp.with_layer(net, 0, weights=net.layers[0].weights * stage.gain[None])
+    return dataclasses.replace(
+        net, features=dataclasses.replace(stage, gain=None) if stage.waves else None
+    )
+
+
+def rescale_outputs(net: MLP, factor: Array, offset: Array = 0.0) -> MLP:
+    """A network whose outputs are `factor * outputs + offset`."""
+    last = net.layers[-1]
+    changed = last.weights * np.reshape(factor, (-1, 1)), last.bias * factor + offset
+    weights, bias = jax.tree.map(lambda array: array.astype(last.bias.dtype), changed)
+    return mlp.with_layer(net, -1, weights=weights, bias=bias)
