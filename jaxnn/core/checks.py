@@ -1,5 +1,6 @@
 """Checks on values, for the entry points that run on the host."""
 
+import numbers
 from typing import Any
 
 import jax
@@ -27,7 +28,7 @@ def check_finite(values: np.ndarray, name: str) -> None:
 def check_sample_weights(weights: np.ndarray, name: str) -> None:
     check_finite(weights, name)
     if weights.min() < 0 or not weights.any():
-        raise ValueError(f"{name} must not be negative, nor all zero.")
+        raise ValueError(f"{name} must have no negative weight, and at least one that is not zero.")
 
 
 def host_data(data: PyTree, name: str, objective: Any = None) -> tuple[PyTree, int]:
@@ -44,3 +45,9 @@ def host_data(data: PyTree, name: str, objective: Any = None) -> tuple[PyTree, i
 def check_count(value: Any, name: str, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be an integer of at least {least}, but is {value!r}.")
+
+
+def check_number(value: Any, name: str, *, positive: bool = False, below: float = np.inf) -> None:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < below or (positive and not value):
+        bounds = ("above 0" if positive else "at least 0") + (f" and below {below}" if below < np.inf else "")
+        raise ValueError(f"{name} must be a number {bounds}, but is {value!r}.")

@@ -24,16 +24,19 @@ def signature(tree: PyTree) -> Hashable:
     return structure, tuple((np.shape(leaf), dtype_in_jax(leaf)) for leaf in leaves)
 
 
-def bounded_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+class BoundedJit:
     """Like `jax.jit`, but only the latest programs are kept, where JAX would keep thousands."""
 
-    @functools.lru_cache(maxsize=KEPT_PROGRAMS)
-    def program(_: Hashable) -> Callable[..., Any]:
-        # JAX's caches hold functions weakly, so they let go of this copy when this cache does.
-        return jax.jit(functools.wraps(function)(lambda *arguments: function(*arguments)))
+    def __init__(self, function: Callable[..., Any]) -> None:
+        def new_program(_: Hashable) -> Callable[..., Any]:
+            # JAX's caches hold functions weakly, so they let go of this copy when ours does.
+            return jax.jit(functools.wraps(function)(lambda *arguments: function(*arguments)))
 
-    @functools.wraps(function)
-    def call(*arguments: PyTree) -> Any:
-        return program(signature(arguments))(*arguments)
+        self._programs = functools.lru_cache(maxsize=KEPT_PROGRAMS)(new_program)
 
-    return call
+    def program_for(self, *arguments: PyTree) -> Any:
+        """The jitted function for arguments like these, for a caller that will use it often."""
+        return self._programs(signature(arguments))
+
+    def __call__(self, *arguments: PyTree) -> Any:
+        return self.program_for(*arguments)(*arguments)

@@ -1,6 +1,6 @@
 """Holds rows out for validation without leaking copies or losing rare classes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,7 +17,7 @@ class Split(NamedTuple):
     """The numbers of the rows to train on, and of those to validate on."""
 
     train: np.ndarray
-    valid: np.ndarray
+    valid: Any  # None for no validation
 
 
 def distinct_rows(inputs: PyTree) -> np.ndarray:

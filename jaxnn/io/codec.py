@@ -103,14 +103,20 @@ class Encoder:
         return {"is": "own function", "name": self._own_functions[function]}
 
 
+def _is_estimator(cls: type) -> bool:
+    return hasattr(cls, "get_params")
+
+
 def _fields(value: Any) -> dict[str, Any]:
+    if _is_estimator(type(value)):
+        return vars(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return value._asdict() if isinstance(value, tuple) else value.__getstate__()
+    return value._asdict()
 
 
 def _build(cls: Any, fields: dict[str, Any]) -> Any:
-    if dataclasses.is_dataclass(cls) or issubclass(cls, tuple):
+    if not _is_estimator(cls):
         return cls(**fields)
     model = cls()  # so that a setting newer than the file takes its default
     vars(model).update(fields)

@@ -18,7 +18,7 @@ import numpy as np
 from jaxnn.core import activations, draws, initializers
 from jaxnn.core.activations import Activation
 from jaxnn.core.arrays import as_array, float_type, namespace
-from jaxnn.core.compiling import bounded_jit
+from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.initializers import Initializer
 from jaxnn.core.records import Array, Key, is_traced, record, static
 from jaxnn.core.scaling import Scaling
@@ -244,7 +244,7 @@ def _outputs(net: MLP, x: Array, key: Key, dropout: Any) -> Array:
     return _forward(net, x, key, dropout)[-1].output
 
 
-_compiled_outputs = bounded_jit(_outputs)
+_compiled_outputs = BoundedJit(_outputs)
 
 
 def _scaled(net: MLP, x: Any) -> tuple[MLP, Array]:

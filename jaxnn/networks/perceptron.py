@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.core import batching, draws
-from jaxnn.core.compiling import bounded_jit
+from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree, record
 from jaxnn.core.status import Status
 from jaxnn.networks import mlp
@@ -65,7 +65,7 @@ def step(net: MLP, batch: PyTree, rate: Any = 1.0) -> tuple[MLP, Array]:
     return net, jnp.abs(misses).mean()
 
 
-@bounded_jit
+@BoundedJit
 def _fit(key: Array, net: MLP, data: PyTree, rows: batching.Rows, rate: Any, history: Array) -> Run:
     def run_epoch(carry: Any) -> Any:
         epoch, net, pocket, fewest, history = carry

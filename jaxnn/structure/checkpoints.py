@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,14 @@ def write(path: str | os.PathLike[str], progress: Progress, fingerprint: dict[st
         "groups": [(*group.shape, group.lanes, group.brief) for group in progress.groups],
     }
     files.save(path, content)
+
+
+def update(path: str | os.PathLike[str], progress: Progress, fingerprint: dict[str, str]) -> None:
+    """Like `write`, but a disk that has filled up does not end the search."""
+    try:
+        write(path, progress, fingerprint)
+    except OSError as error:
+        warnings.warn(f"The search goes on, but its checkpoint is out of date: {error}", stacklevel=2)
 
 
 def _read(path: Path) -> Any:

@@ -4,13 +4,11 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import numpy as np
-from tqdm.auto import tqdm
 
 from jaxnn.core import draws
+from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
 from jaxnn.structure import evolution, racing, results
 from jaxnn.structure.checkpoints import Progress
@@ -35,13 +33,6 @@ class Budget:
     def seconds_left(self) -> float:
         """The same in every process, so that all decide alike."""
         return float(placement.agree(self.deadline - time.monotonic()))
-
-
-def progress_bar(show: bool | None, description: str) -> Any:
-    """A bar from 0 to 1. With `show=None` it appears on a terminal or in a notebook only."""
-    hidden = True if jax.process_index() else None if show is None else not show
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-    return tqdm(total=1.0, desc=description, disable=hidden, bar_format=layout)
 
 
 def _runners(
@@ -82,11 +73,11 @@ def run(
     seconds = course.effort * progress.evolution.population_size / 3  # a guess at a generation's
     runners: list[Runner] = []
     ended_by = "generations"
-    with progress_bar(show, "Evolving") as bar:
+    with ProgressBar(show, "Evolving") as bar:
 
         def advance_bar(generations: float) -> None:
             by_clock = (time.monotonic() - started) / max(budget.deadline - started, 1e-9)
-            bar.update(min(max(bar.n + generations / budget.generations, by_clock), 1) - bar.n)
+            bar.advance(max(generations / budget.generations, by_clock - bar.done))
 
         try:
             advance_bar(progress.evolution.generation)
@@ -116,10 +107,10 @@ def run(
                     [],
                 )
                 save(progress)
-                bar.set_postfix_str(
+                bar.note(
                     f"best error {min(trial.error for trial in progress.trials):.4g}"
                 )
-            bar.update(1 - bar.n)
+            bar.advance(1)
         except KeyboardInterrupt:
             ended_by = "interrupt"
 

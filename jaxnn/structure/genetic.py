@@ -25,7 +25,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, splits
+from jaxnn.core import checks, draws
 from jaxnn.core.losses import Loss, Supervised
 from jaxnn.core.records import Key, PyTree
 from jaxnn.core.splits import Split
@@ -133,35 +133,6 @@ def make_budget(generations: int | None, max_time: float | None) -> Budget:
     return Budget(generations or math.inf, time.monotonic() + max_time)
 
 
-def hold_out(key: Key, problem: Problem, groups: Any, count: int, fraction: float) -> list[Split]:
-    """`count` splits of the problem's data, or of its data against its own validation rows."""
-    data, rows = problem.data, len(jax.tree.leaves(problem.data)[0])
-    if problem.valid is not None:
-        return [
-            Split(
-                np.arange(rows, dtype=np.int32),
-                np.arange(len(jax.tree.leaves(problem.valid)[0]), dtype=np.int32),
-            )
-        ] * count
-    if groups is not None and np.shape(groups) != (rows,):
-        raise ValueError(
-            f"groups must have one label for each of the {rows} rows, but has shape {np.shape(groups)}."
-        )
-    if not isinstance(problem.space.score or problem.space.objective, Supervised):
-        return splits.split(key, data, count, fraction, groups=groups)
-    is_label = isinstance(data[1], np.ndarray) and data[1].ndim == 1 and data[1].dtype.kind in "iub"
-    labels = np.unique(data[1], return_inverse=True)[1] if is_label else None
-    return splits.split(
-        key,
-        data[0],
-        count,
-        fraction,
-        labels=labels,
-        groups=groups,
-        weights=Supervised.sample_weights(data),
-    )
-
-
 def set_course(
     key: Key,
     problem: Problem,
@@ -183,7 +154,7 @@ def set_course(
         None if problem.valid is None else checks.host_data(problem.valid, "valid", objective)[0]
     )
     folds = folds or (1 if valid is not None else int(np.clip(3000 // rows, 1, 5)))
-    held = hold_out(draws.fold(key, 0), Problem(space, data, valid), groups, folds, _VALID_FRACTION)
+    held = problems.hold_out(draws.fold(key, 0), data, valid, groups, folds, _VALID_FRACTION, isinstance(objective, Supervised))
 
     numbers_in_row = max(sum(leaf.size for leaf in jax.tree.leaves(data)) // rows, 1)
     most_rows = int(
@@ -233,7 +204,7 @@ def evolve(
         }
         fingerprint = {name: checkpoints.digest(value) for name, value in made_from.items()}
         progress = checkpoints.resume(checkpoint, progress, space, fingerprint)
-        save = functools.partial(checkpoints.write, checkpoint, fingerprint=fingerprint)
+        save = functools.partial(checkpoints.update, checkpoint, fingerprint=fingerprint)
     trainer.groups = list(progress.groups)
     return generations.run(
         draws.fold(key, 2), course, trainer, progress, operators, budget, save, show

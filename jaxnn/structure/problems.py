@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import batching, checks, losses, scaling
+from jaxnn.core import batching, checks, losses, scaling, splits
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import PyTree
+from jaxnn.core.records import Key, PyTree
+from jaxnn.core.splits import Split
 from jaxnn.networks.mlp import MLP
 from jaxnn.structure.spaces import MLPSpace, Space
 from jaxnn.training import recipe
@@ -106,3 +107,23 @@ def with_typed_keys(space: Space) -> Space:
             jax.random.wrap_key_data(key, impl="threefry2x32"), candidate
         ),
     )
+
+
+def hold_out(
+    key: Key, data: PyTree, valid: PyTree, groups: Any, count: int, fraction: float, supervised: bool = True
+) -> list[Split]:
+    """`count` splits of `data`, or all of `data` against all of `valid`."""
+
+    def every_row(of: PyTree) -> np.ndarray:
+        return np.arange(len(jax.tree.leaves(of)[0]), dtype=np.int32)
+
+    if valid is not None:
+        return [Split(every_row(data), every_row(valid))] * count
+    if groups is not None and np.shape(groups) != every_row(data).shape:
+        raise ValueError(f"groups must have one label for each row, but has shape {np.shape(groups)}.")
+    if not supervised:
+        return splits.split(key, data, count, fraction, groups=groups)
+    x, y, weights = data[0], data[1], losses.Supervised.sample_weights(data)
+    has_labels = isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iub"
+    labels = np.unique(y, return_inverse=True)[1] if has_labels else None
+    return splits.split(key, x, count, fraction, labels=labels, groups=groups, weights=weights)

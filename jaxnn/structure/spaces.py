@@ -128,8 +128,8 @@ class MLPSpace:
     width: Any = (1, 128)
     equal_widths: bool = False
     activation: Any = ("silu", "selu", "relu", "tanh")
-    rate: Any = (0.015, 0.25)
-    decay: Any = (0.001, 0.1)
+    rate: Any = (0.002, 0.03)
+    decay: Any = (0.01, 1.0)
     dropout: Any = Choice((0.0, 0.05, 0.15, 0.3))  # noqa: RUF009
     waves: Any = (0, 4)
     frequency: Any = (0.05, 1.5)

@@ -20,7 +20,7 @@ import numpy as np
 
 from jaxnn.core import batching
 from jaxnn.core.arrays import next_power_of_two
-from jaxnn.core.compiling import bounded_jit
+from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.losses import Objective
 from jaxnn.core.records import Array, Key, PyTree, Static, hide, is_traced
 from jaxnn.core.status import Status
@@ -71,7 +71,7 @@ def fit(
     return resume(run, objective, data, valid=valid, score=score, epochs=epochs)
 
 
-@bounded_jit
+@BoundedJit
 def _run_epochs(run: Run, train: Part, valid: Part | None, epochs: Array, room: Static) -> Any:
     return loop.run_epochs(run, train, valid, epochs, room.value)
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxnn.core import draws, packing
-from jaxnn.core.compiling import bounded_jit
+from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.losses import Objective, Supervised
 from jaxnn.core.packing import Layout, Packed
 from jaxnn.core.records import Array, Key, PyTree, Static, record, static
@@ -47,7 +47,7 @@ class Info:
     aux: Any
 
 
-@bounded_jit
+@BoundedJit
 def _split(layout: Static, weights: Packed) -> list[Array]:
     return layout.value.split(weights)
 

@@ -12,7 +12,7 @@ from jaxnn.core import batching, draws
 from jaxnn.core.batching import Rows
 from jaxnn.core.losses import Objective, Supervised
 from jaxnn.core.packing import Packed
-from jaxnn.core.records import Array, PyTree, record, reveal, static
+from jaxnn.core.records import Array, PyTree, is_traced, record, reveal, static
 from jaxnn.core.status import Status
 from jaxnn.training import descent
 from jaxnn.training.descent import State
@@ -38,7 +38,7 @@ class History:
 
 @record
 class Best:
-    """The weights that a run would return, and the epoch (counted from 1) that made them."""
+    """The best weights of a run, and the epoch (counted from 1) that made them."""
 
     weights: Packed
     frozen: tuple[Array, ...]
@@ -65,7 +65,7 @@ class Run:
 
     Attributes:
         state: where the last step left off.
-        best: the epoch with the lowest validation score; without validation, the last good one.
+        best: the epoch with the lowest validation score; without validation, the last sound one.
         epochs: how many epochs have been run.
         status: a `Status` code.
     """
@@ -82,8 +82,20 @@ class Run:
 
     @property
     def params(self) -> PyTree:
-        """The best parameters."""
-        return descent.unpack(self.state.layout, self.best.weights, self.best.frozen)
+        """The best parameters; without validation the latest, unless training diverged."""
+        chosen = self.best.weights, self.best.frozen
+        if not self.validated:
+            status = self.status if is_traced(self.status) else np.asarray(self.status)
+            failed = status == Status.DIVERGED.value
+            latest = self.state.weights, self.state.frozen
+            if is_traced(failed) or np.ndim(failed):
+                select: Any = jnp.where
+                for _ in range(np.ndim(failed)):
+                    select = jax.vmap(select)
+                chosen = jax.tree.map(functools.partial(select, failed), chosen, latest)
+            elif not failed:
+                chosen = latest
+        return descent.unpack(self.state.layout, *chosen)
 
 
 @record
@@ -225,13 +237,13 @@ def _judge(
 ) -> Run:
     """The run after an epoch that ended in `state` with these results."""
     size, limits = _squared_norm(state.weights), run.limits
+    leapt = size > 100 * (_squared_norm(run.state.weights) + 1)
     # Adam's steps are bounded, so it can blow up without ever overflowing.
-    blown_up = (loss > 1e3 * (jnp.abs(first_loss) + 1)) & (
-        size > 100 * (_squared_norm(run.state.weights) + 1)
-    )
+    blown_up = leapt & (loss > 1e3 * (jnp.abs(first_loss) + 1))
     diverged = blown_up | ~jnp.isfinite(loss + score + size)
 
-    keep = ~diverged & (score < run.best.score) if run.validated else ~diverged
+    # Without validation, the harm of a leap shows only in the next epoch's loss.
+    keep = ~diverged & (score < run.best.score if run.validated else ~leapt)
     latest = Best(state.weights, state.frozen, run.epochs + 1, score, error)
     best = jax.tree.map(lambda new, old: jnp.where(keep, new, old), latest, run.best)
     if state.merge is None:

@@ -125,10 +125,7 @@ class Costs:
 
 def _as_vectors(shapes: Sequence[Shape], depth: int) -> np.ndarray:
     """Rows of (depth, waves, widths), such that the maximum of two rows holds both networks."""
-    rows = [
-        (len(widths), waves, *widths, *widths[-1:] * (depth - len(widths)))
-        for waves, widths in shapes
-    ]
+    rows = [(len(shape.widths), shape.waves, *shape.widths_to(depth)) for shape in shapes]
     return np.array(rows, np.int64).reshape(len(shapes), 2 + depth)
 
 

@@ -95,7 +95,8 @@ class Optimizer:
 
 def _value(setting: Any, step: Array, dtype: Any) -> Array:
     setting = reveal(setting)
-    return jnp.asarray(setting(step) if callable(setting) else setting, dtype)
+    with jax.numpy_dtype_promotion("standard"):  # Optax's schedules mix the count with floats
+        return jnp.asarray(setting(step) if callable(setting) else setting, dtype)
 
 
 def _typical(options: dict[str, Any]) -> Any:

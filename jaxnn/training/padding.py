@@ -7,6 +7,7 @@ Extra layers come after the last hidden one and pass their input on.
 import dataclasses
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,10 @@ class Shape(NamedTuple):
 
     waves: int
     widths: tuple[int, ...]
+
+    def widths_to(self, depth: int) -> tuple[int, ...]:
+        """The room it needs in a deeper network, whose extra layers pass its last one on."""
+        return self.widths + self.widths[-1:] * (depth - len(self.widths))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,3 +133,18 @@ def template(frame: Frame, shape: Shape, options: tuple[Activation, ...]) -> Tem
     net = MLP(tuple(layers), stage, Masks(blank, blank, options), frame.scaling)
     layout, weights, masks = packing.partition(net, None, np.inf)
     return Template(layout, layout.unpack(np.arange(len(weights)), masks), options)
+
+
+def pad_alike(nets: Sequence[MLP]) -> list[MLP]:
+    """Networks of one frame, each padded to the smallest shape that holds them all."""
+    frames, shapes, functions = zip(*filter(None, map(describe, nets)), strict=True)
+    depth = max(len(shape.widths) for shape in shapes)
+    widths = np.max([shape.widths_to(depth) for shape in shapes], axis=0)
+    roomiest = Shape(max(shape.waves for shape in shapes), tuple(widths.tolist()))
+    outer = template(frames[0], roomiest, tuple(dict.fromkeys(itertools.chain(*functions))))
+    padded = []
+    for net, shape, own in zip(nets, shapes, functions, strict=True):
+        weights = np.zeros(sum(outer.layout.sizes), net.layers[0].bias.dtype)
+        weights[outer.place(shape)] = packing.partition(net, None, np.inf)[1]
+        padded.append(outer.layout.unpack(weights, outer.masks(shape, own)))
+    return padded

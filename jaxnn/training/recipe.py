@@ -6,6 +6,7 @@ decay that fade out. Inputs and regression targets are expected on a unit scale.
 """
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -16,10 +17,16 @@ from jaxnn.core.activations import Activation
 from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key
+from jaxnn.core.splits import Split
 from jaxnn.networks import features, mlp
 from jaxnn.networks.mlp import MLP
+from jaxnn.training import population
+from jaxnn.training.chunks import Job
 
-_BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 0.1, 4.0, 0.3, 0.1
+# Each kind of weight learns at its own multiple of the rate, which is that of a layer of 64 inputs.
+_USUAL_FAN_IN = 64
+_BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 0.8, 32.0, 2.4, 0.8
+_MOST_WAVED_COLUMNS = 128
 
 
 def smoothed_cross_entropy(logits: Array, labels: Array) -> Array:
@@ -71,20 +78,27 @@ class Recipe:
     hidden: tuple[int, ...]
     activations: tuple[Activation, ...]
     rate: float
-    decay: float = 0.02
+    decay: float = 0.16
     dropout: float = 0.15
     waves: int = 4
     frequency: float = 0.2
 
 
 def default(task: Task, hidden: tuple[int, ...] = (64, 64, 64)) -> Recipe:
-    activation, rate = ("selu", 0.04) if task.is_classification else ("silu", 0.08)
-    return Recipe(hidden, (activation,) * len(hidden), rate)
+    activation, rate = ("selu", 0.005) if task.is_classification else ("silu", 0.01)
+    # On a wide table, periodic features would multiply the cost and the chance to overfit.
+    waves = Recipe.waves if task.columns <= _MOST_WAVED_COLUMNS else 0
+    return Recipe(hidden, (activation,) * len(hidden), rate, waves=waves)
 
 
 def batch_size(rows: int) -> int:
     """Smaller on small tables, so that an epoch still has several steps."""
     return int(np.clip(next_power_of_two(rows // 16), 16, 128))
+
+
+def epochs(rows: int) -> int:
+    """100, but enough steps on a tiny table, and fewer passes through a large one."""
+    return max(min(100, 3_000_000 // rows), 3, 400 // math.ceil(rows / batch_size(rows)))
 
 
 def _unit_variance(noise: Array, activation: Activation) -> tuple[Array, Array]:
@@ -111,7 +125,7 @@ def settings(recipe: Recipe, task: Task, net: MLP, steps: int | None) -> dict[st
     """The objective and the other arguments of `fit`, for `steps` steps or, if None, for ever."""
     assert net.features is not None
     layers = tuple(
-        dataclasses.replace(layer, weights=layer.weights.shape[1] ** -0.5, bias=_BIAS_RATE)
+        dataclasses.replace(layer, weights=(_USUAL_FAN_IN / layer.weights.shape[1]) ** 0.5, bias=_BIAS_RATE)
         for layer in net.layers
     )
     stage = dataclasses.replace(
@@ -141,6 +155,23 @@ def fold_gains(net: MLP) -> MLP:
     return dataclasses.replace(
         net, features=dataclasses.replace(stage, gain=None) if stage.waves else None
     )
+
+
+def unfold_gains(net: MLP, task: Task) -> MLP:
+    """The same function, in the form that `settings` trains."""
+    none = np.zeros(0, np.float32)
+    stage = net.features or features.Features(none, none, None, task.columns)
+    gain = np.ones(net.layers[0].weights.shape[1], np.float32)
+    return dataclasses.replace(net, features=dataclasses.replace(stage, gain=gain))
+
+
+def job(key: Key, recipe: Recipe, task: Task, split: Split, epochs: int, batch_size: int, **stopping: Any) -> Job:
+    """A fresh network, ready to be trained on one split."""
+    net = init(draws.fold(key, 0), recipe, task)
+    options = settings(recipe, task, net, epochs * math.ceil(len(split.train) / batch_size))
+    objective = options.pop("objective")
+    run = population.start(draws.fold(key, 1), net, split.valid is not None, batch_size=batch_size, **options, **stopping)
+    return Job(run, epochs, objective, task.validation, split.train, split.valid)
 
 
 def rescale_outputs(net: MLP, factor: Array, offset: Array = 0.0) -> MLP:

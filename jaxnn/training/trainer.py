@@ -30,7 +30,6 @@ _ROUNDED_ROWS = 2**16  # up to here, copying the data costs less than compiling 
 _CPU_OPTIONS = {
     "xla_backend_optimization_level": 1,  # compiles faster, and runs no slower
     "xla_cpu_multi_thread_eigen": False,  # each core has a chunk of its own
-    "xla_cpu_parallel_codegen_split_count": 1,
     "xla_cpu_prefer_vector_width": 512,
 }
 _BRIEF_OPTIONS = {

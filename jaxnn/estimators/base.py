@@ -1,0 +1,169 @@
+"""What the estimators share: reading tables and targets, seeds, and scikit-learn's protocol."""
+
+import abc
+import dataclasses
+from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxnn.core import checks, draws
+from jaxnn.core.records import Key
+from jaxnn.estimators import cells, tables, targets
+from jaxnn.estimators.tables import TableEncoder
+from jaxnn.estimators.targets import Target
+from jaxnn.training import placement
+
+Data = tuple[np.ndarray, ...]  # encoded (x, y) or (x, y, weights)
+
+T = TypeVar("T")
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
+def parameters(cls: type[T]) -> type[T]:
+    """Writes the `__init__` that scikit-learn asks for, from the class's annotated defaults."""
+    return dataclasses.dataclass(eq=False, repr=False)(cls)
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """A user's rows, with their target and weights checked."""
+
+    table: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+
+    def encode(self, encoder: TableEncoder, target: Target, width: int | None = None) -> Data:
+        weights = () if self.weights is None else ((self.weights / self.weights.mean()).astype(np.float32),)
+        return (encoder.transform(self.table, width), target.encode(self.y), *weights)
+
+
+class TableEstimator(BaseEstimator, abc.ABC):
+    """An estimator of a target from a table of mixed types.
+
+    A subclass gives `_outputs`, and calls `_adopt` once training has succeeded, so that a failed or
+    interrupted `fit` leaves the estimator as it was.
+
+    Attributes:
+        encoder_: its `transform` turns a table into the networks' inputs.
+        target_: its `average` and `decode` turn their outputs into predictions.
+    """
+
+    random_state: Any
+    encoder_: TableEncoder
+    target_: Target
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @abc.abstractmethod
+    def _read_target(self, y: Any) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def _fit_target(self, examples: Examples, classes: Any = None) -> Target: ...
+
+    @abc.abstractmethod
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        """The outputs of each member for encoded rows, shaped (members, rows, outputs)."""
+
+    def _key(self) -> Key:
+        seed = check_random_state(self.random_state).randint(2**32, dtype=np.uint32)
+        return draws.from_seed(int(placement.agree(seed)))
+
+    def _examples(self, table: Any, y: Any, sample_weight: Any) -> Examples:
+        if cells.column_names(table) is None:
+            table = cells.as_matrix(table)
+        y, weights = self._read_target(y), None
+        if len(table) != len(y):
+            raise ValueError(f"X has {len(table)} rows but y has {len(y)}: inconsistent numbers of samples.")
+        if sample_weight is not None:
+            weights = np.asarray(sample_weight, float)
+            if weights.shape != (len(y),):
+                raise ValueError(f"sample_weight must have shape {(len(y),)}, but has {weights.shape}.")
+            checks.check_sample_weights(weights, "sample_weight")
+        return Examples(table, y, weights)
+
+    def _adopt(self, table: Any, encoder: TableEncoder, target: Target, **fitted: Any) -> None:
+        """Replaces all that an earlier fit left."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        validate_data(self, table, skip_check_array=True)
+        vars(self).update(encoder_=encoder, target_=target, **fitted)
+
+    def _checked(self, table: Any) -> Any:
+        """`table`, if it is like the one seen at fit. The encoder matches columns by name."""
+        if not hasattr(self, "encoder_"):
+            check_is_fitted(self)
+        has_names = cells.column_names(table) is not None
+        if has_names and self.encoder_.names is not None:
+            return table
+        is_plain = isinstance(table, np.ndarray) and table.shape[1:] == (len(self.encoder_.columns),)
+        if not is_plain or self.encoder_.names is not None:
+            table = table if has_names else cells.as_matrix(table)
+            validate_data(self, table, reset=False, skip_check_array=True)
+        return table
+
+    def _averaged(self, table: Any) -> np.ndarray:
+        table = self._checked(table)
+        x = self.encoder_.transform(table)
+        block = 2**14  # bounds the memory that the members' outputs take
+        parts = [self.target_.average(self._outputs(x[i : i + block])) for i in range(0, len(x), block)]
+        return np.concatenate(parts)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label, or the number in the target's unit, for each row."""
+        averaged = self._averaged(X)
+        return self.target_.decode(averaged)
+
+
+class Classifier(ClassifierMixin, TableEstimator):
+    """Binary, multi-class and multi-label targets."""
+
+    class_weight: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.target_.labels  # type: ignore[union-attr]
+
+    def _read_target(self, y: Any) -> np.ndarray:
+        return targets.read_labels(y, type(self).__name__)
+
+    def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
+        return targets.fit_labels(examples.y, classes)
+
+    def _examples(self, table: Any, y: Any, sample_weight: Any) -> Examples:
+        examples = super()._examples(table, y, sample_weight)
+        if self.class_weight is None:
+            return examples
+        weights = compute_sample_weight(self.class_weight, examples.y) * (1 if examples.weights is None else examples.weights)
+        checks.check_sample_weights(weights, "class_weight")
+        return dataclasses.replace(examples, weights=weights)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`, for each row."""
+        return self._averaged(X)
+
+
+class Regressor(RegressorMixin, TableEstimator):
+    """One or several numeric targets."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _read_target(self, y: Any) -> np.ndarray:
+        return targets.read_numbers(y, type(self).__name__)
+
+    def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
+        return targets.fit_numbers(examples.y, examples.weights)

@@ -1,0 +1,95 @@
+"""Reads pandas and polars frames, arrays and lists as columns of numbers, dates or text."""
+
+import dataclasses
+import re
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+GAP = ""
+_GAP_SPELLINGS = {"", "None", "nan", "NaN", "<NA>", "NaT"}
+_WHOLE = re.compile(r"-?\d+\.0")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """One column as the user gave it. `is_category` is set by a frame's categorical type."""
+
+    label: str
+    values: np.ndarray
+    is_category: bool = False
+
+    def texts(self) -> tuple[list[str], np.ndarray]:
+        """The distinct values as text, with `GAP` for a gap, and each row's place among them."""
+        places: dict[str, int] = {}
+        codes = [places.setdefault(text, len(places)) for text in map(str, self.values.tolist())]
+        # A gap turns a column's 1 into 1.0.
+        texts = [GAP if t in _GAP_SPELLINGS else t[:-2] if _WHOLE.fullmatch(t) else t for t in places]
+        distinct, merged = np.unique(np.array(texts, object), return_inverse=True)
+        return distinct.tolist(), merged[codes]
+
+    def numbers(self, as_dates: bool = False) -> np.ndarray:
+        """The values with NaN for a gap. Dates and durations are in seconds."""
+        values = self.values
+        if values.dtype.kind in "mM":
+            since = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+            return since / np.timedelta64(1, "s")
+        if values.dtype.kind not in "biuf":
+            texts, codes = self.texts()
+            parsed = [parse(text, as_dates) for text in texts]
+            if None in parsed:
+                raise ValueError(
+                    f"Column {self.label} holds {'dates' if as_dates else 'numbers'}, but also the text "
+                    f"{texts[parsed.index(None)]!r} in row {np.argmax(codes == parsed.index(None))}. "
+                    "Convert it, or make it a gap (NaN)."
+                )
+            values = np.array(parsed)[codes]
+        if values.dtype.kind == "f" and np.isinf(values).any():
+            raise ValueError(
+                f"Column {self.label} holds an infinite value in row {np.isinf(values).argmax()}. "
+                "Replace it with a number or with a gap (NaN)."
+            )
+        return values
+
+
+def parse(text: str, as_date: bool = False) -> float | None:
+    """The number, or the date in seconds, that `text` spells; NaN for a gap, and None if neither."""
+    if text == GAP:
+        return np.nan
+    try:
+        if as_date:
+            return np.datetime64(text, "ms").astype(float) / 1e3 if _ISO_DATE.fullmatch(text) else None
+        return float({"True": 1, "False": 0}.get(text, text))
+    except ValueError:
+        return None
+
+
+def column_names(table: Any) -> tuple[str, ...] | None:
+    return tuple(map(str, table.columns)) if nw.dependencies.is_into_dataframe(table) else None
+
+
+def _of_series(series: Any) -> Cells:
+    dtype = series.dtype
+    if dtype == nw.Datetime and dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return Cells(repr(series.name), series.to_numpy(), dtype in (nw.Categorical, nw.Enum))
+
+
+def as_matrix(table: Any) -> np.ndarray:
+    """A 2-D array of any type, with scikit-learn's errors for sparse, empty or complex input."""
+    matrix = check_array(table, dtype=None, ensure_all_finite=False)
+    # NumPy would turn the numbers of a mixed list into text.
+    return np.array(table, object) if isinstance(table, list) and matrix.dtype.kind == "U" else matrix
+
+
+def read(table: Any) -> list[Cells]:
+    """The columns of `table`, without copying them where that is possible."""
+    if column_names(table) is None:
+        return [Cells(str(number), values) for number, values in enumerate(as_matrix(table).T)]
+    frame = nw.from_native(table, eager_only=True)
+    if 0 in frame.shape:
+        raise ValueError(f"X has no {'rows' if frame.shape[1] else 'columns'}: its shape is {frame.shape}.")
+    return [_of_series(series) for series in frame.iter_columns()]

@@ -1,0 +1,82 @@
+"""The part of an estimator that predicts by averaging perceptrons."""
+
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from jaxnn.core import packing
+from jaxnn.core.status import Status
+from jaxnn.estimators import tables
+from jaxnn.estimators.base import Data, Examples, TableEstimator
+from jaxnn.estimators.tables import TableEncoder
+from jaxnn.estimators.targets import Classes, Target
+from jaxnn.networks.mlp import MLP
+from jaxnn.training import committee, recipe
+from jaxnn.training.epochs import Run
+
+_CALIBRATION_ROWS = 1024  # for each member
+
+# Kept beside the estimators, so that copying, pickling and saving never meet a device array.
+_committees: weakref.WeakKeyDictionary[Any, tuple[Any, committee.Committee]] = weakref.WeakKeyDictionary()
+
+
+class Ensemble(TableEstimator):
+    """Attributes:
+    network_: a tuple of `mlp.MLP`, whose predictions are averaged.
+    """
+
+    network_: tuple[MLP, ...]
+
+    @property
+    def n_weights_(self) -> int:
+        """The weights of all members together."""
+        return packing.count_weights(self.network_)
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        networks, gathered = _committees.get(self, (None, None))
+        if gathered is None or networks is not self.network_:
+            _committees[self] = self.network_, (gathered := committee.gather(self.network_))
+        return gathered.outputs(x)
+
+    def _read(self, table: Any, y: Any, weights: Any, table_val: Any, y_val: Any) -> tuple[Examples, Examples | None, TableEncoder, Target]:
+        """Checks the arguments of `fit`, and works out how to encode them."""
+        if (table_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together.")
+        examples = self._examples(table, y, weights)
+        valid = None if table_val is None else self._examples(table_val, y_val, None)
+        if valid is not None and valid.table.shape[1] != examples.table.shape[1]:
+            raise ValueError(f"X_val has {valid.table.shape[1]} columns, but X has {examples.table.shape[1]}.")
+        return examples, valid, tables.fit(examples.table), self._fit_target(examples)
+
+
+def task_for(encoder: TableEncoder, target: Target, width: int | None = None) -> recipe.Task:
+    return recipe.task(target.loss, width or encoder.n_outputs, encoder.n_numbers, target.n_outputs)
+
+
+def sound(runs: Sequence[Run]) -> list[int]:
+    """The numbers of the runs that did not diverge, or of all if each did."""
+    kept = [number for number, run in enumerate(runs) if run.status != Status.DIVERGED]
+    if len(kept) < len(runs):
+        outcome = "They are left out" if kept else "Their last good weights are kept"
+        warnings.warn(
+            f"Training diverged for {len(runs) - len(kept)} of {len(runs)} networks. {outcome}. Lower learning_rate_init.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return kept or list(range(len(runs)))
+
+
+def calibrated(nets: Sequence[MLP], held_out: Sequence[np.ndarray], data: Data, target: Target) -> tuple[MLP, ...]:
+    """Sharpens classifiers alike, so that their probabilities fit the rows each one held out."""
+    if not isinstance(target, Classes):
+        return tuple(nets)
+    samples = [rows[:: len(rows) // _CALIBRATION_ROWS + 1] for rows in held_out]
+    rows, places = np.unique(np.concatenate(samples), return_inverse=True)
+    members = np.repeat(np.arange(len(nets)), list(map(len, samples)))
+    logits = committee.gather(nets).outputs(data[0][rows])[members, places]
+    factor = target.sharpness(logits, data[1][rows][places], data[2][rows][places] if len(data) > 2 else None)
+    return tuple(recipe.rescale_outputs(net, factor) for net in nets)

@@ -1,0 +1,1 @@
+GeneticSearchClassifier=GeneticSearchRegressor=None

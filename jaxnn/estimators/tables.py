@@ -1,0 +1,170 @@
+"""Encodes a table of mixed types as the float32 matrix that a network takes."""
+
+import dataclasses
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxnn.core import scaling
+from jaxnn.core.scaling import Scaling
+from jaxnn.estimators import cells
+from jaxnn.estimators.cells import GAP, Cells
+
+NUMBER, DATE, NAME = "number", "date", "name"
+
+MOST_CATEGORIES = 256
+MOST_ENCODED_NUMBERS = 2**31
+_FEW_VALUES = 20
+_BLOCK_NUMBERS = 2**20
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """How one column is read.
+
+    Attributes:
+        kind: "number", "date" or "name".
+        categories: the names that get an input of their own; "" stands for a gap.
+        flags_gaps: whether a number gets a second input that is 1 at its gaps.
+    """
+
+    kind: str
+    categories: tuple[str, ...] = ()
+    flags_gaps: bool = False
+
+
+def _kind(column: Cells, texts: list[str]) -> str:
+    """The kind of a column of objects or text."""
+    filled = [text for text in texts if text != GAP]
+    if column.is_category:
+        return NAME
+    if filled and all(cells.parse(text, as_date=True) is not None for text in filled):
+        return DATE
+    numeric = [cells.parse(text.replace(",", ".")) is not None for text in filled]
+    if all(numeric) and not any(isinstance(value, str) for value in column.values):
+        return NUMBER
+    # Many numbers among a little text, or with decimal commas, are numbers: reading them says why not.
+    return NUMBER if sum(numeric) > max(_FEW_VALUES, 0.8 * len(filled)) else NAME
+
+
+def _categories(column: Cells, texts: list[str], codes: np.ndarray) -> tuple[str, ...]:
+    counts = np.bincount(codes)
+    if len(texts) > _FEW_VALUES and (counts == 1).sum() > len(codes) / 2:
+        warnings.warn(
+            f"Column {column.label} is left out: most of its values occur once, as in identifiers or free text.",
+            stacklevel=2,
+        )
+        return ()
+    commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+    return tuple(texts[i] for i in sorted(commonest) if counts[i] > 1 or len(texts) <= _FEW_VALUES)
+
+
+def _describe(column: Cells) -> tuple[Column, np.ndarray | None]:
+    """How to read a column, and its numbers if it has them."""
+    kind = DATE if column.values.dtype.kind == "M" else NUMBER
+    if column.is_category or column.values.dtype.kind not in "biufmM":
+        texts, codes = column.texts()
+        if (kind := _kind(column, texts)) == NAME:
+            return Column(NAME, _categories(column, texts, codes)), None
+    numbers = column.numbers(kind == DATE)
+    gaps = np.isnan(numbers)
+    return Column(kind, flags_gaps=bool(gaps.any() and not gaps.all())), numbers
+
+
+@dataclasses.dataclass(frozen=True)
+class TableEncoder:
+    """Its outputs are the scaled numbers, with 0 for a gap; their gap flags; then one-hot names.
+
+    Attributes:
+        names: the columns' names, if the table had any.
+        scaling: of the numbers and dates.
+    """
+
+    names: tuple[str, ...] | None
+    columns: tuple[Column, ...]
+    scaling: Scaling
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.scaling.center)
+
+    @functools.cached_property
+    def _flagged(self) -> list[int]:
+        numbers = (column for column in self.columns if column.kind != NAME)
+        return [place for place, column in enumerate(numbers) if column.flags_gaps]
+
+    @functools.cached_property
+    def n_outputs(self) -> int:
+        return self.n_numbers + len(self._flagged) + sum(len(column.categories) for column in self.columns)
+
+    def keeping_constants(self) -> "TableEncoder":
+        """For a first batch, in which a column that varies later may be constant."""
+        pairs = zip(self.scaling.center, self.scaling.factor, strict=True)
+        factor = tuple(factor or 1 / (abs(center) or 1) for center, factor in pairs)
+        return dataclasses.replace(self, scaling=dataclasses.replace(self.scaling, factor=factor))
+
+    def _places(self, names: tuple[str, ...] | None) -> list[int] | None:
+        """Where the fitted columns are among `names`; None if they stand as they did."""
+        if names is None or self.names is None or names == self.names:
+            return None
+        missing, extra = sorted(set(self.names) - set(names)), sorted(set(names) - set(self.names))
+        if missing or extra:
+            raise ValueError(f"X has other columns than at fit. Missing: {missing}. Not seen at fit: {extra}.")
+        return [names.index(name) for name in self.names]
+
+    def _write_numbers(self, numbers: np.ndarray, out: np.ndarray) -> None:
+        scaled = self.scaling(numbers).clip(-1e15, 1e15)  # so that float32 outputs stay finite
+        gaps = np.isnan(scaled)
+        out[:, : self.n_numbers] = np.where(gaps, 0, scaled)
+        out[:, self.n_numbers : self.n_numbers + len(self._flagged)] = gaps[:, self._flagged]
+
+    def _allocate(self, rows: int, width: int) -> np.ndarray:
+        if rows * width > MOST_ENCODED_NUMBERS:
+            raise ValueError(
+                f"Encoded, X would have {rows:,} rows of {width:,} numbers, beyond the limit of "
+                f"{MOST_ENCODED_NUMBERS:,} in all. Use fewer rows at a time, or fewer categories."
+            )
+        # JAX can share an array that starts on a 64-byte boundary, and would copy any other.
+        room = np.zeros(rows * width + 16, np.float32)
+        start = -room.ctypes.data % 64 // 4
+        return room[start : start + rows * width].reshape(rows, width)
+
+    def transform(self, table: Any, width: int | None = None) -> np.ndarray:
+        """Encodes `table`, adding columns of zeros up to `width`."""
+        places, width = self._places(cells.column_names(table)), width or self.n_outputs
+        block = _BLOCK_NUMBERS // len(self.columns) + 1
+        if places is None and self.n_numbers == len(self.columns) and len(getattr(table, "shape", ())) == 2 and 0 < table.shape[0] <= block:
+            # The short way, for a few rows of plain numbers.
+            matrix = np.asarray(table)
+            if matrix.ndim == 2 and matrix.dtype.kind in "biuf" and not np.isinf(matrix).any():
+                out = np.zeros((len(matrix), width), np.float32)
+                self._write_numbers(matrix, out)
+                return out
+
+        given = cells.read(table)
+        pairs = list(zip(self.columns, [given[i] for i in places] if places else given, strict=True))
+        out = self._allocate(len(given[0].values), width)
+        numbers = [found.numbers(column.kind == DATE) for column, found in pairs if column.kind != NAME]
+        for start in range(0, len(out) if numbers else 0, block):
+            rows = slice(start, start + block)
+            self._write_numbers(np.stack([values[rows] for values in numbers], axis=1, dtype=float), out[rows])
+        offset = self.n_numbers + len(self._flagged)
+        for column, found in pairs:
+            if column.categories:
+                texts, codes = found.texts()
+                place_of = {name: offset + place for place, name in enumerate(column.categories)}
+                ones = np.array([place_of.get(text, -1) for text in texts])[codes]
+                out[ones >= 0, ones[ones >= 0]] = 1
+                offset += len(column.categories)
+        return out
+
+
+def fit(table: Any) -> TableEncoder:
+    """Works out how to read each column of `table`."""
+    columns, numbers = zip(*map(_describe, cells.read(table)), strict=True)
+    encoder = TableEncoder(cells.column_names(table), columns, scaling.fit([n for n in numbers if n is not None]))
+    if not encoder.n_outputs:
+        raise ValueError("X has no usable column: all hold identifiers or free text.")
+    return encoder

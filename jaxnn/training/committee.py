@@ -1,0 +1,57 @@
+"""Evaluates several trained perceptrons, of any shapes, in one compiled call."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnn.core.arrays import pad_rows
+from jaxnn.core.compiling import BoundedJit
+from jaxnn.core.records import Array
+from jaxnn.networks import mlp
+from jaxnn.networks.mlp import MLP
+from jaxnn.training import padding
+
+_FEW_ROWS, _MANY_ROWS = 32, 512  # the only two row counts that are ever compiled
+
+
+@BoundedJit
+def _apply(stacks: list[MLP], x: Array) -> list[Array]:
+    return [jax.vmap(mlp.apply, (0, None))(stack, x) for stack in stacks]
+
+
+def _stack(nets: Sequence[MLP]) -> MLP:
+    if len({(jax.tree.structure(net), net.sizes) for net in nets}) > 1:
+        nets = padding.pad_alike(nets)
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *nets)
+
+
+@dataclasses.dataclass(frozen=True)
+class Committee:
+    """Networks on the device, and where each one's outputs are among theirs."""
+
+    stacks: list[MLP]
+    order: np.ndarray
+    programs: dict[int, Any] = dataclasses.field(default_factory=dict)
+
+    def outputs(self, x: np.ndarray) -> np.ndarray:
+        """Every network's outputs for a float32 table, shaped (networks, rows, outputs)."""
+        size = _FEW_ROWS if len(x) <= 4 * _FEW_ROWS else _MANY_ROWS
+        if size not in self.programs:
+            self.programs[size] = _apply.program_for(self.stacks, pad_rows(x[:size], size))
+        program = self.programs[size]
+        blocks = [program(self.stacks, pad_rows(x[i : i + size], size)) for i in range(0, len(x), size)]
+        return np.concatenate([np.concatenate(block) for block in blocks], axis=1)[self.order, : len(x)]
+
+
+def gather(nets: Sequence[MLP]) -> Committee:
+    """Stacks the networks that can be padded to one shape."""
+    kinds: dict[Any, list[int]] = collections.defaultdict(list)
+    for number, net in enumerate(nets):
+        described = padding.describe(net)
+        kinds[described[0] if described else (jax.tree.structure(net), net.sizes)].append(number)
+    stacks = [_stack([nets[number] for number in numbers]) for numbers in kinds.values()]
+    return Committee(jax.device_put(stacks), np.argsort(np.concatenate(list(kinds.values()))))
