@@ -30,16 +30,33 @@ def measure(folder: str | None, case: str, tool: str, generations: int) -> harne
     x, x_test = encoder.fit_transform(table.x), encoder.transform(table.x_test)
     guess = np.bincount(table.y).argmax() if table.is_classification else table.y.mean()
     reference = table.error(np.full(len(x_test), guess)), math.log(REFERENCE_SIZE)
-    settings = {"loss": losses.cross_entropy if table.is_classification else losses.squared_error, "generations": generations}
+    settings = {
+        "loss": losses.cross_entropy if table.is_classification else losses.squared_error,
+        "generations": generations,
+    }
     if tool == "random search":
-        settings |= {"operators": genetic.Operators(mutate=_draw_afresh), "space": genetic.MLPSpace(inherit=False)}
+        settings |= {
+            "operators": genetic.Operators(mutate=_draw_afresh),
+            "space": genetic.MLPSpace(inherit=False),
+        }
     volumes, times = [], []
     for seed in range(SEEDS):
-        seconds, found = harness.timed(lambda seed=seed: genetic.search(jax.random.key(seed), (x, table.y), **settings))
-        points = [(table.error(found.predict(x_test, trial.network)), math.log(trial.size)) for trial in found.front]
+        seconds, found = harness.timed(
+            lambda seed=seed: genetic.search(jax.random.key(seed), (x, table.y), **settings)
+        )
+        points = [
+            (table.error(found.predict(x_test, trial.network)), math.log(trial.size))
+            for trial in found.front
+        ]
         volumes.append(pareto.hypervolume(np.array(points), reference) / math.prod(reference))
         times.append(seconds)
-    return {"cold_s": times[0], "warm_s": times[-1], "hypervolume": float(np.mean(volumes)), "range": float(np.ptp(volumes)), "seeds": volumes}
+    return {
+        "cold_s": times[0],
+        "warm_s": times[-1],
+        "hypervolume": float(np.mean(volumes)),
+        "range": float(np.ptp(volumes)),
+        "seeds": volumes,
+    }
 
 
 def main() -> None:
@@ -50,7 +67,8 @@ def main() -> None:
     rows = []
     for case in options.cases or datasets.names(options.data):
         pair = [
-            {"case": case, "tool": tool} | harness.in_fresh_process(measure, options.data, case, tool, options.generations)
+            {"case": case, "tool": tool}
+            | harness.in_fresh_process(measure, options.data, case, tool, options.generations)
             for tool in options.tools
         ]
         lead = pair[0]["hypervolume"] - pair[-1]["hypervolume"]

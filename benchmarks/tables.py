@@ -34,7 +34,9 @@ def _prepared(table: Table, model: Any) -> Any:
     from sklearn import compose, pipeline, preprocessing
 
     if not table.is_classification:
-        model = compose.TransformedTargetRegressor(model, transformer=preprocessing.StandardScaler())
+        model = compose.TransformedTargetRegressor(
+            model, transformer=preprocessing.StandardScaler()
+        )
     return pipeline.make_pipeline(datasets.encoder(), model)
 
 
@@ -47,7 +49,9 @@ def scikit_learn(table: Table) -> Any:
 def boosting(table: Table) -> Any:
     from sklearn import ensemble
 
-    return _prepared(table, getattr(ensemble, "HistGradientBoosting" + _kind(table))(random_state=0))
+    return _prepared(
+        table, getattr(ensemble, "HistGradientBoosting" + _kind(table))(random_state=0)
+    )
 
 
 class RealMLP:
@@ -91,7 +95,10 @@ def _tune(kind: str, split: list[np.ndarray], seed: int, deadline: float) -> tup
             learning_rate_init=trial.suggest_float("rate", 3e-4, 3e-2, log=True),
             random_state=np.random.RandomState(trial.number),
         )
-        classes, lowest = {"classes": np.union1d(y, y_valid)} if kind == "Classifier" else {}, np.inf
+        classes, lowest = (
+            {"classes": np.union1d(y, y_valid)} if kind == "Classifier" else {},
+            np.inf,
+        )
         for epoch in range(100):
             error = 1 - model.partial_fit(x, y, **classes).score(x_valid, y_valid)
             lowest = min(lowest, error)
@@ -103,7 +110,9 @@ def _tune(kind: str, split: list[np.ndarray], seed: int, deadline: float) -> tup
         return lowest
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend("optuna.log"))
+    storage = optuna.storages.JournalStorage(
+        optuna.storages.journal.JournalFileBackend("optuna.log")
+    )
     study = optuna.create_study(
         study_name="mlp",
         storage=storage,
@@ -128,8 +137,12 @@ class Optuna:
         deadline = time.time() + OPTUNA_SECONDS
         self.center, self.spread = (y.mean(), y.std()) if self.kind == "Regressor" else (0, 1)
         y = np.float32((y - self.center) / self.spread)
-        split = train_test_split(np.float32(self.encoder.fit_transform(x)), y, test_size=0.2, random_state=0)
-        tasks = (joblib.delayed(_tune)(self.kind, split, seed, deadline) for seed in range(harness.CORES))
+        split = train_test_split(
+            np.float32(self.encoder.fit_transform(x)), y, test_size=0.2, random_state=0
+        )
+        tasks = (
+            joblib.delayed(_tune)(self.kind, split, seed, deadline) for seed in range(harness.CORES)
+        )
         self.model = min(joblib.Parallel(harness.CORES)(tasks), key=lambda found: found[0])[1]
 
     def predict(self, x: Any) -> np.ndarray:
@@ -165,29 +178,48 @@ def measure(folder: str | None, case: str, tool: str) -> harness.Row:
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         fitting, _ = harness.timed(lambda: model.fit(table.x, table.y))
         predicting, predictions = harness.timed(lambda: model.predict(table.x_test))
-    row = {"cold_s": fitting + predicting, "warm_s": None, "error": table.error(predictions), "weights": _weights(model)}
+    row = {
+        "cold_s": fitting + predicting,
+        "warm_s": None,
+        "error": table.error(predictions),
+        "weights": _weights(model),
+    }
     if table.is_classification and hasattr(model, "predict_proba"):
-        row["log_loss"] = log_loss(table.y_test, model.predict_proba(table.x_test), labels=model.classes_)
+        row["log_loss"] = log_loss(
+            table.y_test, model.predict_proba(table.x_test), labels=model.classes_
+        )
     if hasattr(model, "smallest"):
         small = model.smallest(0.01)
-        row |= {"fit_s": fitting, "smallest_weights": small.n_weights_, "smallest_error": table.error(small.predict(table.x_test))}
+        row |= {
+            "fit_s": fitting,
+            "smallest_weights": small.n_weights_,
+            "smallest_error": table.error(small.predict(table.x_test)),
+        }
     return row
 
 
 def summary(rows: list[harness.Row]) -> list[harness.Row]:
     """One row for each tool, over all tables."""
-    plain_weights = {row["case"]: row.get("weights") for row in rows if row["tool"] == "scikit-learn"}
+    plain_weights = {
+        row["case"]: row.get("weights") for row in rows if row["tool"] == "scikit-learn"
+    }
     made = []
     for tool in dict.fromkeys(row["tool"] for row in rows if "error" in row):
         own = [row for row in rows if row["tool"] == tool]
-        line = {"tool": tool, "score": datasets.score([row["error"] for row in own]), "total_s": sum(row["cold_s"] for row in own)}
+        line = {
+            "tool": tool,
+            "score": datasets.score([row["error"] for row in own]),
+            "total_s": sum(row["cold_s"] for row in own),
+        }
         if losses := [row["log_loss"] for row in own if "log_loss" in row]:
             line["mean_log_loss"] = float(np.mean(losses))
         if "smallest_error" in own[0]:
             line["longest_fit_s"] = max(row["fit_s"] for row in own)
             line["smallest_score"] = datasets.score([row["smallest_error"] for row in own])
             if plain_weights:
-                line["smallest_fewer_weights"] = float(np.median([plain_weights[row["case"]] / row["smallest_weights"] for row in own]))
+                line["smallest_fewer_weights"] = float(
+                    np.median([plain_weights[row["case"]] / row["smallest_weights"] for row in own])
+                )
         made.append(line)
     return made
 

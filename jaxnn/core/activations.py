@@ -63,6 +63,10 @@ def get(activation: Activation) -> Callable[[Array], Array]:
     return _TABLE[activation][0]
 
 
+def name(activation: Activation) -> str:
+    return activation if isinstance(activation, str) else getattr(activation, "__name__", "custom")
+
+
 def gain(activation: Activation) -> float | None:
     """Fan-in times the weight variance that keeps a rectifier's signal level; None for others."""
     return _TABLE[activation][1] if isinstance(activation, str) else None

@@ -48,6 +48,12 @@ def check_count(value: Any, name: str, least: int = 1) -> None:
 
 
 def check_number(value: Any, name: str, *, positive: bool = False, below: float = np.inf) -> None:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < below or (positive and not value):
-        bounds = ("above 0" if positive else "at least 0") + (f" and below {below}" if below < np.inf else "")
+    if (
+        not isinstance(value, numbers.Real)
+        or not 0 <= float(value) < below
+        or (positive and not value)
+    ):
+        bounds = ("above 0" if positive else "at least 0") + (
+            f" and below {below}" if below < np.inf else ""
+        )
         raise ValueError(f"{name} must be a number {bounds}, but is {value!r}.")

@@ -37,7 +37,11 @@ class Examples:
     weights: np.ndarray | None
 
     def encode(self, encoder: TableEncoder, target: Target, width: int | None = None) -> Data:
-        weights = () if self.weights is None else ((self.weights / self.weights.mean()).astype(np.float32),)
+        weights = (
+            ()
+            if self.weights is None
+            else ((self.weights / self.weights.mean()).astype(np.float32),)
+        )
         return (encoder.transform(self.table, width), target.encode(self.y), *weights)
 
 
@@ -80,11 +84,15 @@ class TableEstimator(BaseEstimator, abc.ABC):
             table = cells.as_matrix(table)
         y, weights = self._read_target(y), None
         if len(table) != len(y):
-            raise ValueError(f"X has {len(table)} rows but y has {len(y)}: inconsistent numbers of samples.")
+            raise ValueError(
+                f"X has {len(table)} rows but y has {len(y)}: inconsistent numbers of samples."
+            )
         if sample_weight is not None:
             weights = np.asarray(sample_weight, float)
             if weights.shape != (len(y),):
-                raise ValueError(f"sample_weight must have shape {(len(y),)}, but has {weights.shape}.")
+                raise ValueError(
+                    f"sample_weight must have shape {(len(y),)}, but has {weights.shape}."
+                )
             checks.check_sample_weights(weights, "sample_weight")
         return Examples(table, y, weights)
 
@@ -102,7 +110,9 @@ class TableEstimator(BaseEstimator, abc.ABC):
         has_names = cells.column_names(table) is not None
         if has_names and self.encoder_.names is not None:
             return table
-        is_plain = isinstance(table, np.ndarray) and table.shape[1:] == (len(self.encoder_.columns),)
+        is_plain = isinstance(table, np.ndarray) and table.shape[1:] == (
+            len(self.encoder_.columns),
+        )
         if not is_plain or self.encoder_.names is not None:
             table = table if has_names else cells.as_matrix(table)
             validate_data(self, table, reset=False, skip_check_array=True)
@@ -112,7 +122,9 @@ class TableEstimator(BaseEstimator, abc.ABC):
         table = self._checked(table)
         x = self.encoder_.transform(table)
         block = 2**14  # bounds the memory that the members' outputs take
-        parts = [self.target_.average(self._outputs(x[i : i + block])) for i in range(0, len(x), block)]
+        parts = [
+            self.target_.average(self._outputs(x[i : i + block])) for i in range(0, len(x), block)
+        ]
         return np.concatenate(parts)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -145,7 +157,9 @@ class Classifier(ClassifierMixin, TableEstimator):
         examples = super()._examples(table, y, sample_weight)
         if self.class_weight is None:
             return examples
-        weights = compute_sample_weight(self.class_weight, examples.y) * (1 if examples.weights is None else examples.weights)
+        weights = compute_sample_weight(self.class_weight, examples.y) * (
+            1 if examples.weights is None else examples.weights
+        )
         checks.check_sample_weights(weights, "class_weight")
         return dataclasses.replace(examples, weights=weights)
 

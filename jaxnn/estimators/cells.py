@@ -27,7 +27,9 @@ class Cells:
         places: dict[str, int] = {}
         codes = [places.setdefault(text, len(places)) for text in map(str, self.values.tolist())]
         # A gap turns a column's 1 into 1.0.
-        texts = [GAP if t in _GAP_SPELLINGS else t[:-2] if _WHOLE.fullmatch(t) else t for t in places]
+        texts = [
+            GAP if t in _GAP_SPELLINGS else t[:-2] if _WHOLE.fullmatch(t) else t for t in places
+        ]
         distinct, merged = np.unique(np.array(texts, object), return_inverse=True)
         return distinct.tolist(), merged[codes]
 
@@ -61,7 +63,9 @@ def parse(text: str, as_date: bool = False) -> float | None:
         return np.nan
     try:
         if as_date:
-            return np.datetime64(text, "ms").astype(float) / 1e3 if _ISO_DATE.fullmatch(text) else None
+            return (
+                np.datetime64(text, "ms").astype(float) / 1e3 if _ISO_DATE.fullmatch(text) else None
+            )
         return float({"True": 1, "False": 0}.get(text, text))
     except ValueError:
         return None
@@ -82,7 +86,9 @@ def as_matrix(table: Any) -> np.ndarray:
     """A 2-D array of any type, with scikit-learn's errors for sparse, empty or complex input."""
     matrix = check_array(table, dtype=None, ensure_all_finite=False)
     # NumPy would turn the numbers of a mixed list into text.
-    return np.array(table, object) if isinstance(table, list) and matrix.dtype.kind == "U" else matrix
+    return (
+        np.array(table, object) if isinstance(table, list) and matrix.dtype.kind == "U" else matrix
+    )
 
 
 def read(table: Any) -> list[Cells]:
@@ -91,5 +97,7 @@ def read(table: Any) -> list[Cells]:
         return [Cells(str(number), values) for number, values in enumerate(as_matrix(table).T)]
     frame = nw.from_native(table, eager_only=True)
     if 0 in frame.shape:
-        raise ValueError(f"X has no {'rows' if frame.shape[1] else 'columns'}: its shape is {frame.shape}.")
+        raise ValueError(
+            f"X has no {'rows' if frame.shape[1] else 'columns'}: its shape is {frame.shape}."
+        )
     return [_of_series(series) for series in frame.iter_columns()]

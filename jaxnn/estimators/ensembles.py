@@ -21,13 +21,13 @@ from jaxnn.training.epochs import Run
 _CALIBRATION_ROWS = 1024  # for each member
 
 # Kept beside the estimators, so that copying, pickling and saving never meet a device array.
-_committees: weakref.WeakKeyDictionary[Any, tuple[Any, committee.Committee]] = weakref.WeakKeyDictionary()
+_committees: weakref.WeakKeyDictionary[Any, tuple[Any, committee.Committee]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class Ensemble(TableEstimator):
-    """Attributes:
-    network_: a tuple of `mlp.MLP`, whose predictions are averaged.
-    """
+    """Predicts with `network_`, a tuple of `mlp.MLP`."""
 
     network_: tuple[MLP, ...]
 
@@ -42,14 +42,18 @@ class Ensemble(TableEstimator):
             _committees[self] = self.network_, (gathered := committee.gather(self.network_))
         return gathered.outputs(x)
 
-    def _read(self, table: Any, y: Any, weights: Any, table_val: Any, y_val: Any) -> tuple[Examples, Examples | None, TableEncoder, Target]:
+    def _read(
+        self, table: Any, y: Any, weights: Any, table_val: Any, y_val: Any
+    ) -> tuple[Examples, Examples | None, TableEncoder, Target]:
         """Checks the arguments of `fit`, and works out how to encode them."""
         if (table_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
         examples = self._examples(table, y, weights)
         valid = None if table_val is None else self._examples(table_val, y_val, None)
         if valid is not None and valid.table.shape[1] != examples.table.shape[1]:
-            raise ValueError(f"X_val has {valid.table.shape[1]} columns, but X has {examples.table.shape[1]}.")
+            raise ValueError(
+                f"X_val has {valid.table.shape[1]} columns, but X has {examples.table.shape[1]}."
+            )
         return examples, valid, tables.fit(examples.table), self._fit_target(examples)
 
 
@@ -70,7 +74,9 @@ def sound(runs: Sequence[Run]) -> list[int]:
     return kept or list(range(len(runs)))
 
 
-def calibrated(nets: Sequence[MLP], held_out: Sequence[np.ndarray], data: Data, target: Target) -> tuple[MLP, ...]:
+def calibrated(
+    nets: Sequence[MLP], held_out: Sequence[np.ndarray], data: Data, target: Target
+) -> tuple[MLP, ...]:
     """Sharpens classifiers alike, so that their probabilities fit the rows each one held out."""
     if not isinstance(target, Classes):
         return tuple(nets)
@@ -78,5 +84,5 @@ def calibrated(nets: Sequence[MLP], held_out: Sequence[np.ndarray], data: Data, 
     rows, places = np.unique(np.concatenate(samples), return_inverse=True)
     members = np.repeat(np.arange(len(nets)), list(map(len, samples)))
     logits = committee.gather(nets).outputs(data[0][rows])[members, places]
-    factor = target.sharpness(logits, data[1][rows][places], data[2][rows][places] if len(data) > 2 else None)
+    factor = target.sharpness(logits, *(part[rows][places] for part in data[1:]))
     return tuple(recipe.rescale_outputs(net, factor) for net in nets)

@@ -72,7 +72,7 @@ class BaseMLP(Ensemble):
     batch_size: int | str = "auto"
     max_iter: int | str = "auto"
     early_stopping: bool = True
-    validation_fraction: float = 0.125
+    validation_fraction: float = 0.1
     n_iter_no_change: int | None = None
     random_state: Any = None
     verbose: bool = False
@@ -94,14 +94,28 @@ class BaseMLP(Ensemble):
         made = recipe.default(task, hidden)
         if not _is_auto(self.activation):
             each = isinstance(self.activation, tuple | list)
-            made = dataclasses.replace(made, activations=tuple(self.activation) if each else (self.activation,) * len(hidden))
+            made = dataclasses.replace(
+                made,
+                activations=tuple(self.activation) if each else (self.activation,) * len(hidden),
+            )
         if not _is_auto(self.learning_rate_init):
             checks.check_number(self.learning_rate_init, "learning_rate_init", positive=True)
             made = dataclasses.replace(made, rate=float(self.learning_rate_init))
         waves = self._count("waves", made.waves, least=0)
-        return dataclasses.replace(made, decay=float(self.alpha), dropout=float(self.dropout), waves=waves)
+        return dataclasses.replace(
+            made, decay=float(self.alpha), dropout=float(self.dropout), waves=waves
+        )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Trains the members.
 
         Args:
@@ -124,11 +138,21 @@ class BaseMLP(Ensemble):
         data = examples.encode(encoder, target, width)
         valid = own_valid and own_valid.encode(encoder, target, width)
         if self.early_stopping or valid:
-            splits = problems.hold_out(draws.fold(key, 0), data, valid, groups, self.n_members, self.validation_fraction)
+            splits = problems.hold_out(
+                draws.fold(key, 0), data, valid, groups, self.n_members, self.validation_fraction
+            )
         else:
             splits = [Split(np.arange(len(examples.y), dtype=np.int32), None)] * self.n_members
         jobs = [
-            recipe.job(draws.fold(key, 1, number), chosen, task, split, epochs, batch_size, patience=self.n_iter_no_change)
+            recipe.job(
+                draws.fold(key, 1, number),
+                chosen,
+                task,
+                split,
+                epochs,
+                batch_size,
+                patience=self.n_iter_no_change,
+            )
             for number, split in enumerate(splits)
         ]
         with ProgressBar(bool(self.verbose), "Training") as bar:
@@ -148,7 +172,10 @@ class BaseMLP(Ensemble):
         if started:
             encoder, target = self.encoder_, self.target_
         else:
-            encoder, target = tables.fit(examples.table).keeping_constants(), self._fit_target(examples, classes)
+            encoder, target = (
+                tables.fit(examples.table).keeping_constants(),
+                self._fit_target(examples, classes),
+            )
         task, key = ensembles.task_for(encoder, target), self._key()
         chosen = self._recipe(task)
         data = examples.encode(encoder, target)
@@ -166,7 +193,13 @@ class BaseMLP(Ensemble):
             settings = recipe.settings(chosen, task, net, None)
             objective = settings.pop("objective")
             batch_size = self._count("batch_size", 64)
-            run = runs[number] if runs else population.start(draws.fold(key, 1, number), net, False, batch_size=batch_size, **settings)
+            run = (
+                runs[number]
+                if runs
+                else population.start(
+                    draws.fold(key, 1, number), net, False, batch_size=batch_size, **settings
+                )
+            )
             jobs.append(Job(run, int(run.epochs) + 1, objective))
         Trainer(data).advance(jobs)
 
@@ -183,7 +216,10 @@ class BaseMLP(Ensemble):
 
 
 def _records(jobs: list[Job]) -> dict[str, Any]:
-    return {"history_": tuple(job.run.history for job in jobs), "n_iter_": max(int(job.run.epochs) for job in jobs)}
+    return {
+        "history_": tuple(job.run.history for job in jobs),
+        "n_iter_": max(int(job.run.epochs) for job in jobs),
+    }
 
 
 class MLPRegressor(Regressor, BaseMLP):
@@ -221,7 +257,9 @@ class MLPClassifier(Classifier, BaseMLP):
         The first call fixes the scaling and the categories, and needs all `classes`.
         """
         if self.class_weight == "balanced":
-            raise ValueError("partial_fit cannot balance classes it has not seen. Give class_weight as a dict.")
+            raise ValueError(
+                "partial_fit cannot balance classes it has not seen. Give class_weight as a dict."
+            )
         if classes is None and not hasattr(self, "network_") and np.ndim(y) < 2:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         return self._partial_fit(X, y, sample_weight, classes)

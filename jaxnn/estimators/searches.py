@@ -1,1 +1,268 @@
-GeneticSearchClassifier=GeneticSearchRegressor=None
+"""Estimators that find their own architecture by the genetic search."""
+
+import contextlib
+import dataclasses
+import os
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from jaxnn.core import draws
+from jaxnn.core.progress import ProgressBar
+from jaxnn.core.records import Key
+from jaxnn.estimators import ensembles
+from jaxnn.estimators.base import Classifier, Data, Regressor, parameters
+from jaxnn.estimators.ensembles import Ensemble
+from jaxnn.estimators.perceptrons import BaseMLP, MLPClassifier, MLPRegressor
+from jaxnn.estimators.targets import Numbers, Target
+from jaxnn.structure import bagging, evolution, genetic, problems, results, spaces
+from jaxnn.structure.results import Result, Trial
+from jaxnn.structure.spaces import MLPSpace
+from jaxnn.training import committee, recipe
+from jaxnn.training.chunks import Job
+
+_SEARCH_SHARE = 0.6  # of `max_time`; the final members get the rest
+_WRAP_UP = 0.3  # seconds
+_MEASURED_ROWS = 20_000
+
+
+def _examine_front(
+    found: Result, data: Data, rows: np.ndarray, every: np.ndarray, target: Target
+) -> tuple[Result, dict[str, list[Any]]]:
+    """Calibrates the front's classifiers, or measures its regressors in the target's units."""
+    front = results.front_of(found.trials)
+    gathered = committee.gather([found.trials[number].network for number in front])
+    trials, misses = list(found.trials), {}
+    if isinstance(target, Numbers):
+        x, y, *weights = (part[rows] for part in data)
+        squares = np.average(
+            (gathered.outputs(x) - y) ** 2, axis=1, weights=weights[0] if weights else None
+        )
+        worst = np.abs(gathered.outputs(data[0][every]) - data[1][every]).max(axis=1)
+        for name, values in (("rmse", np.sqrt(squares)), ("max_error", worst)):
+            measured = dict(zip(front, (values * target.spread).max(axis=1).tolist(), strict=True))
+            misses[name] = [measured.get(number, np.nan) for number in range(len(trials))]
+    else:
+        for number, logits in zip(front, gathered.outputs(data[0][rows]), strict=True):
+            factor = target.sharpness(logits, *(part[rows] for part in data[1:]))
+            sharpened = recipe.rescale_outputs(trials[number].network, factor)
+            trials[number] = dataclasses.replace(trials[number], networks=(sharpened,))
+    kept = (
+        dataclasses.replace(t, networks=t.networks[: number in front])
+        for number, t in enumerate(trials)
+    )
+    return dataclasses.replace(found, trials=tuple(kept)), misses
+
+
+@parameters
+class BaseGeneticSearch(Ensemble):
+    """See `GeneticSearchClassifier` and `GeneticSearchRegressor`.
+
+    `fit` evolves networks, then trains the best recipes anew on different rows; `predict` averages
+    those. Ctrl-C ends `fit` early, with the best model so far.
+
+    Args:
+        max_time: the budget in seconds, compilation included.
+        generations: the budget otherwise; by default 6, or no limit if there is a `max_time`.
+        population_size: the candidates in a generation.
+        space: a `genetic.MLPSpace` that restricts what is explored.
+        max_iter: the epochs of each network; by default set by its cost.
+        checkpoint: a file that is written after each generation, and resumed from if it exists.
+        random_state: fixes the result on the same devices, unless `max_time` cuts in. With a
+            `checkpoint`, None counts as 0.
+        verbose: whether to show a progress bar; by default only on a terminal or in a notebook.
+
+    Attributes:
+        network_: a tuple of `mlp.MLP`, whose predictions are averaged.
+        n_weights_: the weights of all those together.
+        results_: a dict of columns, with one row for each candidate.
+        search_: the `genetic.Result`; printing it shows the front.
+    """
+
+    _single: ClassVar[type[BaseMLP]]
+    if TYPE_CHECKING:  # at run time these would become parameters
+        search_: Result = dataclasses.field(init=False)
+        results_: dict[str, list[Any]] = dataclasses.field(init=False)
+
+    _: dataclasses.KW_ONLY
+    max_time: float | None = None
+    generations: int | None = None
+    population_size: int = 16
+    space: MLPSpace | None = None
+    max_iter: int | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    random_state: Any = None
+    verbose: bool | None = None
+
+    def _key(self) -> Key:
+        # A new random key would not match the checkpoint's.
+        resumable = self.checkpoint is not None and self.random_state is None
+        return draws.from_seed(0) if resumable else super()._key()
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Searches and trains. The arguments are those of `MLPClassifier.fit`."""
+        budget = genetic.make_budget(self.generations, self.max_time)
+        search_time = self.max_time and self.max_time * _SEARCH_SHARE
+        search_budget = genetic.make_budget(self.generations, search_time)
+        if not isinstance(self.space, MLPSpace | None):
+            raise ValueError(f"space must be a genetic.MLPSpace or None, but is {self.space!r}.")
+        examples, own_valid, encoder, target = self._read(X, y, sample_weight, X_val, y_val)
+        data, valid = (
+            examples.encode(encoder, target),
+            own_valid and own_valid.encode(encoder, target),
+        )
+        task, key = ensembles.task_for(encoder, target), self._key()
+
+        problem = problems.Problem((self.space or MLPSpace()).build(task), data, valid)
+        course, trainer = genetic.set_course(
+            key, problem, groups, None, self.max_iter, None, search_time, None
+        )
+        found = genetic.evolve(
+            key,
+            course,
+            trainer,
+            search_budget,
+            self.population_size,
+            evolution.OPERATORS,
+            self.checkpoint,
+            self.verbose,
+        )
+
+        members: list[Job] = []
+        if found.ended_by != "interrupt":
+            count = bagging.MEMBERS if self.max_time is None else bagging.MOST_MEMBERS
+            splits = problems.hold_out(draws.fold(key, 3), data, valid, groups, count, 0.1)
+            budget = dataclasses.replace(budget, deadline=budget.deadline - _WRAP_UP)
+            with (
+                ProgressBar(self.verbose, "Training the best") as bar,
+                contextlib.suppress(KeyboardInterrupt),
+            ):
+                recipes = bagging.best_recipes(found)
+                bagging.train(
+                    draws.fold(key, 4),
+                    recipes,
+                    task,
+                    course,
+                    splits,
+                    trainer,
+                    budget,
+                    members,
+                    bar.advance,
+                )
+                bar.advance(1)
+
+        nets = [recipe.fold_gains(job.run.params) for job in members]
+        held_out = [job.valid_rows for job in members]
+        if len(nets) < bagging.MEMBERS // 2:
+            best = min(
+                (trial for trial in found.trials if trial.networks), key=lambda trial: trial.score
+            )
+            nets, held_out = (
+                [*nets, *best.networks],
+                [*held_out, *(fold.valid for fold in course.folds)],
+            )
+        judged = valid or data
+        every = np.arange(0, len(judged[0]), len(judged[0]) // _MEASURED_ROWS + 1)
+        found, misses = _examine_front(found, judged, course.folds[0].valid, every, target)
+        nets_ = ensembles.calibrated(nets, held_out, judged, target)
+        self._adopt(
+            examples.table,
+            encoder,
+            target,
+            network_=nets_,
+            search_=found,
+            results_=found.columns() | misses,
+        )
+        return self
+
+    def _as_estimator(self, trial: Trial) -> Any:
+        chosen = spaces.as_recipe(trial.candidate)
+        shared = {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name in ("class_weight", "random_state")
+        }
+        single = self._single(
+            chosen.hidden,
+            chosen.activations,
+            n_members=1,
+            learning_rate_init=chosen.rate,
+            alpha=chosen.decay,
+            dropout=chosen.dropout,
+            waves=chosen.waves,
+            **shared,
+        )
+        inherited = ("encoder_", "target_", "n_features_in_", "feature_names_in_")
+        vars(single).update({name: vars(self)[name] for name in inherited if name in vars(self)})
+        vars(single).update(network_=(trial.network,), n_iter_=trial.epochs)
+        return single
+
+    @property
+    def n_iter_(self) -> int:
+        """The generations run."""
+        return self.search_.trials[-1].generation + 1
+
+
+@parameters
+class GeneticSearchClassifier(Classifier, BaseGeneticSearch):
+    """Predicts classes or several labels. `BaseGeneticSearch` describes the parameters, but for one.
+
+    Args:
+        class_weight: "balanced", or a dict from label to weight.
+    """
+
+    _single = MLPClassifier
+
+    class_weight: Any = dataclasses.field(default=None, kw_only=True)
+
+    def smallest(self, tolerance: float = 0.01) -> MLPClassifier:
+        """The smallest network whose validation error rate is within `tolerance` of the best's."""
+        check_is_fitted(self)
+        return self._as_estimator(self.search_.smallest_trial(tolerance))
+
+
+class GeneticSearchRegressor(Regressor, BaseGeneticSearch):
+    """Predicts one or several numbers. `BaseGeneticSearch` describes the parameters."""
+
+    _single = MLPRegressor
+
+    def smallest(
+        self, tolerance: float = 0.01, *, rmse: float | None = None, max_error: float | None = None
+    ) -> MLPRegressor:
+        """The smallest network on the front that is good enough.
+
+        Args:
+            tolerance: how far its validation RMSE, over the target's deviation, may exceed the best
+                network's. It is not used if a bound is given.
+            rmse: a bound on its validation RMSE, in the target's units.
+            max_error: a bound on its largest miss over the rows of `X`, or of `X_val` if that was
+                given. Beyond 20,000 rows, a sample is measured.
+
+        Raises:
+            ValueError: if no network meets the bounds. It gives the best that was attained.
+        """
+        check_is_fitted(self)
+        bounds = {
+            name: bound
+            for name, bound in (("rmse", rmse), ("max_error", max_error))
+            if bound is not None
+        }
+        if not bounds:
+            return self._as_estimator(self.search_.smallest_trial(tolerance))
+        for number in results.front_of(self.search_.trials):
+            if all(self.results_[name][number] <= bound for name, bound in bounds.items()):
+                return self._as_estimator(self.search_.trials[number])
+        best = ", ".join(f"{name} {np.nanmin(self.results_[name]):.4g}" for name in bounds)
+        raise ValueError(
+            f"No network meets {bounds}. The best found: {best}. Loosen the bound, or search for longer."
+        )

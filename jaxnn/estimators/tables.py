@@ -97,7 +97,31 @@ class TableEncoder:
 
     @functools.cached_property
     def n_outputs(self) -> int:
-        return self.n_numbers + len(self._flagged) + sum(len(column.categories) for column in self.columns)
+        return (
+            self.n_numbers
+            + len(self._flagged)
+            + sum(len(column.categories) for column in self.columns)
+        )
+
+    @property
+    def output_names(self) -> list[str]:
+        """A name for each encoded column, such as "age", "age missing" or "sex = F"."""
+        pairs = list(
+            zip(
+                self.names or [f"x{i + 1}" for i in range(len(self.columns))],
+                self.columns,
+                strict=True,
+            )
+        )
+        return [
+            *(name for name, column in pairs if column.kind != NAME),
+            *(f"{name} missing" for name, column in pairs if column.flags_gaps),
+            *(
+                f"{name} = {value}" if value else f"{name} missing"
+                for name, column in pairs
+                for value in column.categories
+            ),
+        ]
 
     def keeping_constants(self) -> "TableEncoder":
         """For a first batch, in which a column that varies later may be constant."""
@@ -111,7 +135,9 @@ class TableEncoder:
             return None
         missing, extra = sorted(set(self.names) - set(names)), sorted(set(names) - set(self.names))
         if missing or extra:
-            raise ValueError(f"X has other columns than at fit. Missing: {missing}. Not seen at fit: {extra}.")
+            raise ValueError(
+                f"X has other columns than at fit. Missing: {missing}. Not seen at fit: {extra}."
+            )
         return [names.index(name) for name in self.names]
 
     def _write_numbers(self, numbers: np.ndarray, out: np.ndarray) -> None:
@@ -135,7 +161,12 @@ class TableEncoder:
         """Encodes `table`, adding columns of zeros up to `width`."""
         places, width = self._places(cells.column_names(table)), width or self.n_outputs
         block = _BLOCK_NUMBERS // len(self.columns) + 1
-        if places is None and self.n_numbers == len(self.columns) and len(getattr(table, "shape", ())) == 2 and 0 < table.shape[0] <= block:
+        if (
+            places is None
+            and self.n_numbers == len(self.columns)
+            and len(getattr(table, "shape", ())) == 2
+            and 0 < table.shape[0] <= block
+        ):
             # The short way, for a few rows of plain numbers.
             matrix = np.asarray(table)
             if matrix.ndim == 2 and matrix.dtype.kind in "biuf" and not np.isinf(matrix).any():
@@ -144,12 +175,18 @@ class TableEncoder:
                 return out
 
         given = cells.read(table)
-        pairs = list(zip(self.columns, [given[i] for i in places] if places else given, strict=True))
+        pairs = list(
+            zip(self.columns, [given[i] for i in places] if places else given, strict=True)
+        )
         out = self._allocate(len(given[0].values), width)
-        numbers = [found.numbers(column.kind == DATE) for column, found in pairs if column.kind != NAME]
+        numbers = [
+            found.numbers(column.kind == DATE) for column, found in pairs if column.kind != NAME
+        ]
         for start in range(0, len(out) if numbers else 0, block):
             rows = slice(start, start + block)
-            self._write_numbers(np.stack([values[rows] for values in numbers], axis=1, dtype=float), out[rows])
+            self._write_numbers(
+                np.stack([values[rows] for values in numbers], axis=1, dtype=float), out[rows]
+            )
         offset = self.n_numbers + len(self._flagged)
         for column, found in pairs:
             if column.categories:
@@ -164,7 +201,9 @@ class TableEncoder:
 def fit(table: Any) -> TableEncoder:
     """Works out how to read each column of `table`."""
     columns, numbers = zip(*map(_describe, cells.read(table)), strict=True)
-    encoder = TableEncoder(cells.column_names(table), columns, scaling.fit([n for n in numbers if n is not None]))
+    encoder = TableEncoder(
+        cells.column_names(table), columns, scaling.fit([n for n in numbers if n is not None])
+    )
     if not encoder.n_outputs:
         raise ValueError("X has no usable column: all hold identifiers or free text.")
     return encoder

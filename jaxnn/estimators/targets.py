@@ -48,7 +48,9 @@ class Classes:
     def encode(self, y: np.ndarray) -> np.ndarray:
         known = np.isin(y, self.labels)
         if not known.all():
-            raise ValueError(f"y has the labels {np.unique(y[~known])}, which are not among the classes {self.labels}.")
+            raise ValueError(
+                f"y has the labels {np.unique(y[~known])}, which are not among the classes {self.labels}."
+            )
         return np.searchsorted(self.labels, y).astype(np.int32)
 
     def average(self, outputs: np.ndarray) -> np.ndarray:
@@ -59,15 +61,22 @@ class Classes:
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         return self.labels[probabilities.argmax(axis=1)]
 
-    def sharpness(self, logits: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> float:
+    def sharpness(
+        self, logits: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    ) -> float:
         """The factor on held-out logits that minimises their log loss (temperature scaling)."""
         doubt = 1 / (len(y) + 2)  # as in Platt's scaling, so that no misses does not mean certainty
         targets = (1 - doubt) * np.eye(self.n_outputs)[y] + doubt / self.n_outputs
 
         def log_loss(factor: float) -> float:
-            return np.average(-(targets * special.log_softmax(factor * logits, axis=1)).sum(axis=1), weights=weights)
+            return np.average(
+                -(targets * special.log_softmax(factor * logits, axis=1)).sum(axis=1),
+                weights=weights,
+            )
 
-        return float(optimize.minimize_scalar(log_loss, bounds=(0.25, 4), options={"xatol": 0.01}).x)
+        return float(
+            optimize.minimize_scalar(log_loss, bounds=(0.25, 4), options={"xatol": 0.01}).x
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +93,9 @@ class Labels:
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         if y.shape[1:] != (self.n_outputs,) or not np.isin(y, (0, 1)).all():
-            raise ValueError(f"A multi-label y must have {self.n_outputs} columns of zeros and ones.")
+            raise ValueError(
+                f"A multi-label y must have {self.n_outputs} columns of zeros and ones."
+            )
         return y.astype(np.float32)
 
     def average(self, outputs: np.ndarray) -> np.ndarray:
@@ -92,6 +103,9 @@ class Labels:
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         return (probabilities > 0.5).astype(self.dtype)
+
+    def sharpness(self, *_: np.ndarray) -> float:
+        return 1.0  # these targets are not smoothed, so there is nothing to undo
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,8 +141,14 @@ def read_labels(y: Any, who: str) -> np.ndarray:
     y = _as_array(y, who)
     kind = type_of_target(y, "y", raise_unknown=True)
     if kind not in ("binary", "multiclass", "multilabel-indicator"):
-        advice = "sklearn.multioutput.MultiOutputClassifier" if kind.startswith("multiclass") else "a regressor"
-        raise ValueError(f"Unknown label type: y is {kind}, which {who} cannot learn. Use {advice}.")
+        advice = (
+            "sklearn.multioutput.MultiOutputClassifier"
+            if kind.startswith("multiclass")
+            else "a regressor"
+        )
+        raise ValueError(
+            f"Unknown label type: y is {kind}, which {who} cannot learn. Use {advice}."
+        )
     return y if kind == "multilabel-indicator" else column_or_1d(y, warn=True)
 
 
@@ -137,7 +157,9 @@ def read_numbers(y: Any, who: str) -> np.ndarray:
     try:
         return y.astype(float)
     except ValueError as error:
-        raise ValueError(f"{who} needs numbers as its target y: {error}. For classes, use a classifier.") from None
+        raise ValueError(
+            f"{who} needs numbers as its target y: {error}. For classes, use a classifier."
+        ) from None
 
 
 def fit_labels(y: np.ndarray, classes: Any = None) -> Classes | Labels:
@@ -145,7 +167,9 @@ def fit_labels(y: np.ndarray, classes: Any = None) -> Classes | Labels:
         return Labels(y.shape[1], y.dtype.name)
     labels = np.unique(y if classes is None else classes)
     if len(labels) < 2:
-        raise ValueError(f"The target y has only one class, {labels.tolist()[0]!r}, so there is nothing to tell apart.")
+        raise ValueError(
+            f"The target y has only one class, {labels.tolist()[0]!r}, so there is nothing to tell apart."
+        )
     return Classes(labels)
 
 

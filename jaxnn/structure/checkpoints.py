@@ -81,7 +81,9 @@ def update(path: str | os.PathLike[str], progress: Progress, fingerprint: dict[s
     try:
         write(path, progress, fingerprint)
     except OSError as error:
-        warnings.warn(f"The search goes on, but its checkpoint is out of date: {error}", stacklevel=2)
+        warnings.warn(
+            f"The search goes on, but its checkpoint is out of date: {error}", stacklevel=2
+        )
 
 
 def _read(path: Path) -> Any:

@@ -107,9 +107,7 @@ def run(
                     [],
                 )
                 save(progress)
-                bar.note(
-                    f"best error {min(trial.error for trial in progress.trials):.4g}"
-                )
+                bar.note(f"best error {min(trial.error for trial in progress.trials):.4g}")
             bar.advance(1)
         except KeyboardInterrupt:
             ended_by = "interrupt"

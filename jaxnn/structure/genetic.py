@@ -26,9 +26,9 @@ import jax
 import numpy as np
 
 from jaxnn.core import checks, draws
+from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.losses import Loss, Supervised
 from jaxnn.core.records import Key, PyTree
-from jaxnn.core.splits import Split
 from jaxnn.structure import checkpoints, generations, problems, racing
 from jaxnn.structure.evolution import (
     OPERATORS,
@@ -57,7 +57,7 @@ __all__ = [
 
 GENERATIONS = 6
 _VALID_FRACTION = 0.2
-_MOST_EPOCH_ROWS, _MOST_EPOCH_NUMBERS = 2**15, 2**21
+_MOST_EPOCH_ROWS, _MOST_EPOCH_NUMBERS = 2**15, 2**20
 
 
 def search(
@@ -154,21 +154,23 @@ def set_course(
         None if problem.valid is None else checks.host_data(problem.valid, "valid", objective)[0]
     )
     folds = folds or (1 if valid is not None else int(np.clip(3000 // rows, 1, 5)))
-    held = problems.hold_out(draws.fold(key, 0), data, valid, groups, folds, _VALID_FRACTION, isinstance(objective, Supervised))
+    held = problems.hold_out(
+        draws.fold(key, 0),
+        data,
+        valid,
+        groups,
+        folds,
+        _VALID_FRACTION,
+        isinstance(objective, Supervised),
+    )
 
     numbers_in_row = max(sum(leaf.size for leaf in jax.tree.leaves(data)) // rows, 1)
-    most_rows = int(
-        np.clip(
-            2 ** int(math.log2(max(_MOST_EPOCH_NUMBERS // numbers_in_row, 1))),
-            1024,
-            _MOST_EPOCH_ROWS,
-        )
-    )
-    held = [Split(fold.train, fold.valid[:: len(fold.valid) // most_rows + 1]) for fold in held]
-    effort = 0.2 if max_time is None else float(np.clip(max_time / 50, 0.1, 30))
-    epoch_rows = min(len(held[0].train), most_rows)
+    affordable = next_power_of_two(_MOST_EPOCH_NUMBERS // numbers_in_row)
+    most_rows = int(np.clip(affordable, 1024, _MOST_EPOCH_ROWS))
+    effort = 0.2 if max_time is None else float(np.clip(max_time / 80, 0.1, 30))
+    batch_size = batch_size or recipe.batch_size(rows)
     course = racing.Course(
-        space, held, epoch_rows, batch_size or recipe.batch_size(rows), epochs, effort
+        space, racing.thinned(held, most_rows), most_rows, batch_size, epochs, effort
     )
     trainer = Trainer(
         data, valid, devices=devices, activations=space.activations, epoch_rows=most_rows

@@ -110,7 +110,13 @@ def with_typed_keys(space: Space) -> Space:
 
 
 def hold_out(
-    key: Key, data: PyTree, valid: PyTree, groups: Any, count: int, fraction: float, supervised: bool = True
+    key: Key,
+    data: PyTree,
+    valid: PyTree,
+    groups: Any,
+    count: int,
+    fraction: float,
+    supervised: bool = True,
 ) -> list[Split]:
     """`count` splits of `data`, or all of `data` against all of `valid`."""
 
@@ -120,7 +126,9 @@ def hold_out(
     if valid is not None:
         return [Split(every_row(data), every_row(valid))] * count
     if groups is not None and np.shape(groups) != every_row(data).shape:
-        raise ValueError(f"groups must have one label for each row, but has shape {np.shape(groups)}.")
+        raise ValueError(
+            f"groups must have one label for each row, but has shape {np.shape(groups)}."
+        )
     if not supervised:
         return splits.split(key, data, count, fraction, groups=groups)
     x, y, weights = data[0], data[1], losses.Supervised.sample_weights(data)

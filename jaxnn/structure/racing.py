@@ -24,36 +24,40 @@ _PROMOTED = 0.45
 _FEWEST_EPOCHS, _MOST_EPOCHS = 15, 300
 
 
+def thinned(folds: Sequence[Split], most_rows: int) -> list[Split]:
+    """The folds with at most `most_rows` validation rows each."""
+    return [Split(train, valid[:: math.ceil(len(valid) / most_rows)]) for train, valid in folds]
+
+
 @dataclasses.dataclass(frozen=True)
 class Course:
     """What every candidate runs on.
 
     Attributes:
         folds: a candidate is trained once on each, and its errors are averaged.
-        epoch_rows: the training rows in an epoch.
+        most_rows: an epoch, and a validation, is a sample of at most this many rows.
         epochs: for a candidate that is never dropped; None for as many as `effort` buys.
         effort: in seconds of one CPU core, as counted from the candidate's operations.
     """
 
     space: Space
     folds: Sequence[Split]
-    epoch_rows: int
+    most_rows: int
     batch_size: int
     epochs: int | None
     effort: float
 
-    @property
-    def batches(self) -> int:
-        return math.ceil(self.epoch_rows / self.batch_size)
+    def rows_in_epoch(self, fold: Split) -> int:
+        return min(len(fold.train), self.most_rows)
+
+    def batches_on(self, fold: Split) -> int:
+        return math.ceil(self.rows_in_epoch(fold) / self.batch_size)
 
     def epoch_seconds(self, params: PyTree) -> float:
         """The counted cost of one epoch on one fold."""
         counts = grouping.count_any([np.shape(leaf) for leaf in jax.tree.leaves(params)])
-        return (
-            float(grouping.Costs(grouping.CPU, self.batch_size, kernels=3).chunk_step(counts, 1))
-            * self.batches
-            / 1e6
-        )
+        step = grouping.Costs(grouping.CPU, self.batch_size, kernels=3).chunk_step(counts, 1)
+        return float(step) * self.batches_on(self.folds[0]) / 1e6
 
     def epochs_for(self, params: PyTree) -> int:
         if self.epochs is not None:
@@ -64,7 +68,7 @@ class Course:
 
     def job(self, key: Key, candidate: Candidate, params: PyTree, fold: Split, epochs: int) -> Job:
         settings = {"objective": self.space.objective, "batch_size": self.batch_size}
-        settings |= self.space.settings(candidate, params, epochs * self.batches)
+        settings |= self.space.settings(candidate, params, epochs * self.batches_on(fold))
         objective = settings.pop("objective")
         if objective is None:
             raise ValueError("The space has no objective, and its settings give none.")
@@ -96,9 +100,11 @@ class Runner:
     def error_and_score(self) -> tuple[float, float]:
         if self.diverged:
             return np.inf, np.inf
-        error, score = np.mean(
-            [(job.run.best.error, job.run.best.score) for job in self.jobs], axis=0
-        )
+        # One best epoch for all folds: each fold's own would flatter a small hold-out.
+        histories = [job.run.history for job in self.jobs]
+        epochs = min(len(history.score) for history in histories)
+        errors, scores = np.mean([(h.error[:epochs], h.score[:epochs]) for h in histories], axis=0)
+        error, score = errors[scores.argmin()], scores.min()
         return float(error), float(score)
 
     @property

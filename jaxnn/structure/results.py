@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn.core import activations
 from jaxnn.core.records import PyTree
 from jaxnn.networks import mlp
 from jaxnn.structure.genes import Candidate
@@ -56,14 +57,14 @@ def front_of(trials: tuple[Trial, ...]) -> list[int]:
 
 
 def describe(trial: Trial) -> str:
-    """A short name for a trial's network, such as "64-12 tanh-10"."""
+    """A short name for a trial's network, such as "64 > 12 tanh > 10"."""
     net = trial.network
     if not isinstance(net, mlp.MLP):
         return ", ".join(
             f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in trial.candidate.items()
         )
-    names = (f if isinstance(f, str) else getattr(f, "__name__", "custom") for f in net.activations)
+    names = map(activations.name, net.activations)
     hidden = [f"{units} {name}" for units, name in zip(net.sizes[1:-1], names, strict=False)]
     waves = f" with {net.features.waves} waves" if net.features else ""
     return " > ".join([f"{net.sizes[0]}{waves}", *hidden, str(net.sizes[-1])])

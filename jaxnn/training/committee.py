@@ -43,8 +43,12 @@ class Committee:
         if size not in self.programs:
             self.programs[size] = _apply.program_for(self.stacks, pad_rows(x[:size], size))
         program = self.programs[size]
-        blocks = [program(self.stacks, pad_rows(x[i : i + size], size)) for i in range(0, len(x), size)]
-        return np.concatenate([np.concatenate(block) for block in blocks], axis=1)[self.order, : len(x)]
+        blocks = [
+            program(self.stacks, pad_rows(x[i : i + size], size)) for i in range(0, len(x), size)
+        ]
+        return np.concatenate([np.concatenate(block) for block in blocks], axis=1)[
+            self.order, : len(x)
+        ]
 
 
 def gather(nets: Sequence[MLP]) -> Committee:

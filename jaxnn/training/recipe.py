@@ -25,7 +25,7 @@ from jaxnn.training.chunks import Job
 
 # Each kind of weight learns at its own multiple of the rate, which is that of a layer of 64 inputs.
 _USUAL_FAN_IN = 64
-_BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 0.8, 32.0, 2.4, 0.8
+_BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 2.5, 20.0, 5.0, 2.5
 _MOST_WAVED_COLUMNS = 128
 
 
@@ -79,13 +79,13 @@ class Recipe:
     activations: tuple[Activation, ...]
     rate: float
     decay: float = 0.16
-    dropout: float = 0.15
+    dropout: float = 0.07
     waves: int = 4
     frequency: float = 0.2
 
 
 def default(task: Task, hidden: tuple[int, ...] = (64, 64, 64)) -> Recipe:
-    activation, rate = ("selu", 0.005) if task.is_classification else ("silu", 0.01)
+    activation, rate = ("selu", 0.007) if task.is_classification else ("silu", 0.015)
     # On a wide table, periodic features would multiply the cost and the chance to overfit.
     waves = Recipe.waves if task.columns <= _MOST_WAVED_COLUMNS else 0
     return Recipe(hidden, (activation,) * len(hidden), rate, waves=waves)
@@ -125,7 +125,9 @@ def settings(recipe: Recipe, task: Task, net: MLP, steps: int | None) -> dict[st
     """The objective and the other arguments of `fit`, for `steps` steps or, if None, for ever."""
     assert net.features is not None
     layers = tuple(
-        dataclasses.replace(layer, weights=(_USUAL_FAN_IN / layer.weights.shape[1]) ** 0.5, bias=_BIAS_RATE)
+        dataclasses.replace(
+            layer, weights=(_USUAL_FAN_IN / layer.weights.shape[1]) ** 0.5, bias=_BIAS_RATE
+        )
         for layer in net.layers
     )
     stage = dataclasses.replace(
@@ -165,12 +167,30 @@ def unfold_gains(net: MLP, task: Task) -> MLP:
     return dataclasses.replace(net, features=dataclasses.replace(stage, gain=gain))
 
 
-def job(key: Key, recipe: Recipe, task: Task, split: Split, epochs: int, batch_size: int, **stopping: Any) -> Job:
+def job(
+    key: Key,
+    recipe: Recipe,
+    task: Task,
+    split: Split,
+    epochs: int,
+    batch_size: int,
+    steps: int | None = None,
+    **stopping: Any,
+) -> Job:
     """A fresh network, ready to be trained on one split."""
     net = init(draws.fold(key, 0), recipe, task)
-    options = settings(recipe, task, net, epochs * math.ceil(len(split.train) / batch_size))
+    options = settings(
+        recipe, task, net, steps or epochs * math.ceil(len(split.train) / batch_size)
+    )
     objective = options.pop("objective")
-    run = population.start(draws.fold(key, 1), net, split.valid is not None, batch_size=batch_size, **options, **stopping)
+    run = population.start(
+        draws.fold(key, 1),
+        net,
+        split.valid is not None,
+        batch_size=batch_size,
+        **options,
+        **stopping,
+    )
     return Job(run, epochs, objective, task.validation, split.train, split.valid)
 
 

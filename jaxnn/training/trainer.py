@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxnn.core import batching
 from jaxnn.core.activations import Activation
+from jaxnn.core.activations import name as activation_name
 from jaxnn.core.arrays import next_power_of_two, pad_rows
 from jaxnn.core.compiling import KEPT_PROGRAMS, signature
 from jaxnn.core.records import PyTree, hide
@@ -92,8 +93,8 @@ class Trainer:
     ) -> None:
         self.groups = list(groups)
         self.data, self.valid = data, valid
-        self._devices = list(devices or jax.devices())
-        self._local = [d for d in self._devices if d.process_index == jax.process_index()]
+        self.devices = list(devices or jax.devices())
+        self._local = [d for d in self.devices if d.process_index == jax.process_index()]
         self._machine = placement.machine(self._local[0])
         self.reuse, self._activations, self._epoch_rows = reuse, tuple(activations), epoch_rows
         self._placed: dict[Any, tuple[PyTree, PyTree]] = {}
@@ -108,8 +109,9 @@ class Trainer:
     def _part(
         self, objective: Any, data: PyTree, index: Any, batch_size: int | None, most: int | None
     ) -> Part:
-        count = len(jax.tree.leaves(data)[0] if index is None else index)
-        slots = _capacity(count) if loop.can_mask(objective) and batch_size else count
+        length = len(jax.tree.leaves(data)[0])
+        count = length if index is None else len(index)
+        slots = _capacity(max(count, length)) if loop.can_mask(objective) and batch_size else count
         rows = batching.first_rows(count, batch_size, min(slots, most or slots), index)
         return Part(hide(objective), None, rows)
 
@@ -136,7 +138,7 @@ class Trainer:
     ) -> list[Chunk]:
         rows = members[0].train.rows
         used = (f for member in members for f in member.activations)
-        options = tuple(sorted(dict.fromkeys([*self._activations, *used]), key=_name))
+        options = tuple(sorted(dict.fromkeys([*self._activations, *used]), key=activation_name))
         kernels = grouping.relative_kernels(frame, members[0].valid is not None, len(options))
         costs = grouping.Costs(self._machine, rows.batch_size, rows.slots, kernels)
         batches: dict[Any, list[Member]] = collections.defaultdict(list)
@@ -173,7 +175,7 @@ class Trainer:
             if job.run.status == Status.EPOCH_LIMIT and job.run.epochs < job.until:
                 family, member = self._member(job)
                 families[family].append(member)
-        least = placement.least_chunks(self._devices)
+        least = placement.least_chunks(self.devices)
         planned = []
         for number, (family, members) in enumerate(families.items()):
             for chunk in self._chunks(family[0], members, -(-least * len(members) // len(jobs))):
@@ -181,8 +183,8 @@ class Trainer:
                 planned.append(chunk)
         planned.sort(key=lambda chunk: -chunk.cost)
         costs = [(chunk.program, chunk.cost) for chunk in planned]
-        places = placement.assign(costs, len(self._devices), self._machine.compilation)
-        return [(chunk, self._devices[place]) for chunk, place in zip(planned, places, strict=True)]
+        places = placement.assign(costs, len(self.devices), self._machine.compilation)
+        return [(chunk, self.devices[place]) for chunk, place in zip(planned, places, strict=True)]
 
     def advance(
         self,
@@ -235,7 +237,7 @@ class Trainer:
             cancelled.set()
             for pool in pools.values():
                 pool.shutdown(cancel_futures=True)
-        if len(self._local) < len(self._devices):
+        if len(self._local) < len(self.devices):
             _exchange(planned, self._local)
 
     def _program(self, chunk: Chunk, device: Any) -> Callable[[], Any]:
@@ -260,10 +262,6 @@ class Trainer:
             going = np.asarray(run.status) == Status.EPOCH_LIMIT
             left = np.where(going, np.maximum(left - segment, 0), 0).astype(np.int32)
         chunk.store(run, np.concatenate(tables, axis=-2))
-
-
-def _name(activation: Activation) -> str:
-    return activation if isinstance(activation, str) else ""
 
 
 def _exchange(planned: list[tuple[Chunk, Any]], local: list[Any]) -> None:

@@ -18,7 +18,9 @@ def test_draws_are_uniform_and_unrelated():
     table = draws.uniform(KEY, 0, (300, 300))
     assert stats.kstest(table.ravel(), "uniform", (-1, 2)).pvalue > 0.001
     others = [np.roll(table, 1, 0), np.roll(table, 1, 1), draws.uniform(KEY, 1, (300, 300))]
-    others += [draws.uniform(key, 0, (300, 300)) for key in (KEY + np.uint32(1), draws.fold(KEY, 0))]
+    others += [
+        draws.uniform(key, 0, (300, 300)) for key in (KEY + np.uint32(1), draws.fold(KEY, 0))
+    ]
     for other in others:
         assert abs(np.corrcoef(table.ravel(), other.ravel())[0, 1]) < 0.015
 

@@ -10,7 +10,11 @@ from tests.helpers import KEY, REGRESSION, assert_close, curve
 
 RNG = np.random.default_rng(0)
 OUTPUTS = (2 * RNG.normal(size=(40, 3))).astype(np.float32)
-NUMBERS, CLASSES, LABELS = RNG.normal(size=(40, 3)), RNG.integers(0, 3, 40), RNG.integers(0, 2, (40, 3))
+NUMBERS, CLASSES, LABELS = (
+    RNG.normal(size=(40, 3)),
+    RNG.integers(0, 3, 40),
+    RNG.integers(0, 2, (40, 3)),
+)
 SOFTMAX, SIGMOID = special.softmax(OUTPUTS.astype(float), axis=1), special.expit(OUTPUTS).ravel()
 
 
@@ -36,7 +40,9 @@ def test_losses_match_peers(loss, targets, expected):
 
 
 def test_smoothing_matches_optax():
-    expected = optax.softmax_cross_entropy(OUTPUTS, optax.smooth_labels(np.eye(3, dtype="f")[CLASSES], 0.2))
+    expected = optax.softmax_cross_entropy(
+        OUTPUTS, optax.smooth_labels(np.eye(3, dtype="f")[CLASSES], 0.2)
+    )
     assert_close(losses.cross_entropy(OUTPUTS, CLASSES, smoothing=0.2), expected, 1e-5)
 
 
@@ -54,7 +60,9 @@ def test_a_vector_of_targets_never_broadcasts():
 def test_weights_0_and_2_are_a_row_absent_and_doubled():
     (x, y), net = curve(4), mlp.init(KEY, (3, 5, 1))
     evaluate, rows = jax.value_and_grad(REGRESSION, has_aux=True), [1, 1, 2, 3]
-    assert_close(evaluate(net, (x, y, np.array([0, 2, 1, 1]))), evaluate(net, (x[rows], y[rows])), 1e-6)
+    assert_close(
+        evaluate(net, (x, y, np.array([0, 2, 1, 1]))), evaluate(net, (x[rows], y[rows])), 1e-6
+    )
 
 
 def test_a_loss_that_averages_its_rows_is_refused():
@@ -65,6 +73,11 @@ def test_a_loss_that_averages_its_rows_is_refused():
 
 def test_schedules_have_their_shapes():
     steps = np.arange(1500)
-    cycles, fade = np.asarray(schedules.cycles(2, 1500)(steps)), np.asarray(schedules.fade(2, 1500)(steps))
-    assert cycles[[0, 99, 299, 699, 1499]].max() < 2e-3 and cycles.max() == pytest.approx(2, rel=1e-3)
+    cycles, fade = (
+        np.asarray(schedules.cycles(2, 1500)(steps)),
+        np.asarray(schedules.fade(2, 1500)(steps)),
+    )
+    assert cycles[[0, 99, 299, 699, 1499]].max() < 2e-3 and cycles.max() == pytest.approx(
+        2, rel=1e-3
+    )
     np.testing.assert_allclose(fade[[0, 749, 1125, 1499]], [2, 2, 1, 0], atol=0.01)

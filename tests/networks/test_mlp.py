@@ -29,13 +29,20 @@ BY_HAND = {
 @pytest.mark.parametrize("name", activations.NAMES)
 def test_forward_pass_matches_numpy(name):
     rng, x = np.random.default_rng(0), curve(6)[0]
-    w, b = [rng.normal(size=(4, 3)), rng.normal(size=(2, 4))], [rng.normal(size=4), rng.normal(size=2)]
+    w, b = (
+        [rng.normal(size=(4, 3)), rng.normal(size=(2, 4))],
+        [rng.normal(size=4), rng.normal(size=2)],
+    )
     net = mlp.from_weights(w, b, name)
     net_input = x @ w[0].T + b[0]
     outputs = BY_HAND[name](net_input) @ w[1].T + b[1]
     hidden, _ = mlp.signals(net, x)
     expected = net_input, BY_HAND[name](net_input), outputs
-    assert_close((hidden.net_input, hidden.output, mlp.apply(net, x)), expected, 2e-3 if name == "gelu" else 1e-5)
+    assert_close(
+        (hidden.net_input, hidden.output, mlp.apply(net, x)),
+        expected,
+        2e-3 if name == "gelu" else 1e-5,
+    )
 
 
 def test_any_leading_axes_and_number_types():

@@ -17,7 +17,9 @@ def evolve(genes, error, generations, operators=genetic.OPERATORS, size=lambda c
     state, asked = genetic.init(key, genes), []
     for _ in range(generations):
         candidates, state = genetic.ask(state, operators)
-        state = genetic.tell(state, list(map(error, candidates)), list(map(size, candidates)), operators)
+        state = genetic.tell(
+            state, list(map(error, candidates)), list(map(size, candidates)), operators
+        )
         asked.append(candidates)
     return state, asked
 
@@ -27,7 +29,12 @@ def test_ranks_match_peeling_fronts_off(seed):
     points = np.random.default_rng(seed).integers(8, size=(40, 2)).astype(float)
     left, expected = set(range(40)), {}
     while left:
-        beaten = {i for i in left for j in left if all(points[j] <= points[i]) and any(points[j] < points[i])}
+        beaten = {
+            i
+            for i in left
+            for j in left
+            if all(points[j] <= points[i]) and any(points[j] < points[i])
+        }
         expected |= dict.fromkeys(left - beaten, len(set(expected.values())))
         left = beaten
     assert pareto.ranks(points).tolist() == [expected[i] for i in range(40)]
@@ -66,7 +73,11 @@ def test_selection_on_error_and_size_spreads_along_the_front():
 
 
 def test_a_small_space_is_spent_without_repeats():
-    genes = {"a": Integer(1, 3), "b": Choice(["x", "y"]), "c": Integer(1, 8, log=True, needs=("a", (3,)))}
+    genes = {
+        "a": Integer(1, 3),
+        "b": Choice(["x", "y"]),
+        "c": Integer(1, 8, log=True, needs=("a", (3,))),
+    }
     _, asked = evolve(genes, lambda c: c["a"], 3)
     assert list(map(len, asked)) == [16, 4, 0]
     assert len({tuple(c.items()) for generation in asked for c in generation}) == 20
@@ -87,7 +98,11 @@ def test_a_failed_candidate_cannot_win():
     ],
 )
 def test_each_operator_can_be_replaced_and_the_key_fixes_the_rest(change):
-    assert evolve(BOWL, bowl, 3)[1] == evolve(BOWL, bowl, 3)[1] != evolve(BOWL, bowl, 3, genetic.Operators(**change))[1]
+    assert (
+        evolve(BOWL, bowl, 3)[1]
+        == evolve(BOWL, bowl, 3)[1]
+        != evolve(BOWL, bowl, 3, genetic.Operators(**change))[1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,7 +112,10 @@ def test_each_operator_can_be_replaced_and_the_key_fixes_the_rest(change):
         (lambda: Integer(5, 1), "low <= high"),
         (lambda: Choice("relu"), "list of options"),
         (lambda: genetic.init(KEY, {"a": (1, 2)}), "must be an Integer"),
-        (lambda: genetic.tell(genetic.ask(genetic.init(KEY, BOWL))[1], [1.0]), "16 candidates await"),
+        (
+            lambda: genetic.tell(genetic.ask(genetic.init(KEY, BOWL))[1], [1.0]),
+            "16 candidates await",
+        ),
     ],
 )
 def test_mistakes_are_named(call, message):

@@ -23,7 +23,14 @@ X, Y = blobs(150)
 
 
 def search(data=(X, Y), key=KEY, **settings):
-    defaults = {"loss": losses.cross_entropy, "space": SPACE, "generations": 3, "population_size": 8, "epochs": 30, "folds": 1}
+    defaults = {
+        "loss": losses.cross_entropy,
+        "space": SPACE,
+        "generations": 3,
+        "population_size": 8,
+        "epochs": 30,
+        "folds": 1,
+    }
     return genetic.search(key, data, **defaults | settings)
 
 
@@ -51,7 +58,10 @@ def test_the_result_holds_a_true_front(found):
 
 
 def test_training_goes_where_it_matters(found):
-    epochs = {outcome: {t.epochs for t in found.trials if t.outcome == outcome} for outcome in ("dropped", "finished")}
+    epochs = {
+        outcome: {t.epochs for t in found.trials if t.outcome == outcome}
+        for outcome in ("dropped", "finished")
+    }
     assert epochs == {"dropped": {6, 14}, "finished": {30}}
     assert any(trial.inherited for trial in found.trials)
     assert len({tuple(trial.candidate.items()) for trial in found.trials}) == 24
@@ -63,7 +73,10 @@ def test_the_key_fixes_the_result_whatever_the_labels_or_threads(found, monkeypa
     named = search((X.tolist(), names[Y]))
     assert_same(named, found)
     assert (named.predict(X) == names[found.predict(X)]).all()
-    assert search(key=np.array([1, 1], np.uint32), generations=1).columns()["rate"] != found.columns()["rate"][:8]
+    assert (
+        search(key=np.array([1, 1], np.uint32), generations=1).columns()["rate"]
+        != found.columns()["rate"][:8]
+    )
 
 
 def test_errors_and_networks_are_in_the_users_units():
@@ -86,17 +99,31 @@ def test_xor_and_multi_label_targets():
 
 
 def test_the_space_can_be_restricted_and_spent():
-    space = genetic.MLPSpace(depth=2, width=(3, 5), equal_widths=True, activation="tanh", rate=0.01, decay=0, dropout=0, waves=0)
+    space = genetic.MLPSpace(
+        depth=2,
+        width=(3, 5),
+        equal_widths=True,
+        activation="tanh",
+        rate=0.01,
+        decay=0,
+        dropout=0,
+        waves=0,
+    )
     found = search(space=space, population_size=2, generations=5)
     assert found.ended_by == "space" and sorted(found.columns()["width"]) == [3, 4, 5]
-    assert found.best.sizes[1] == found.best.sizes[2] and found.best.activations[:2] == ("tanh", "tanh")
+    assert found.best.sizes[1] == found.best.sizes[2] and found.best.activations[:2] == (
+        "tanh",
+        "tanh",
+    )
 
 
 def test_a_wider_child_inherits_its_parents_function_and_a_narrower_its_strongest_units():
     task = recipe.task(losses.squared_error, 3, 3, 1)
 
     def net(hidden, waves):
-        return recipe.init(KEY, dataclasses.replace(recipe.default(task, hidden), waves=waves), task)
+        return recipe.init(
+            KEY, dataclasses.replace(recipe.default(task, hidden), waves=waves), task
+        )
 
     parent = mlp.with_layer(net((4, 3), 1), -1, weights=np.array([[1, 0, -2]], "f"))
     for child in (net((6, 5), 2), net((4, 2), 1)):
@@ -120,11 +147,20 @@ PARABOLA = {"x": np.linspace(-1, 1, 80, dtype="f"), "y": 3 * np.linspace(-1, 1, 
 
 
 def test_a_users_model_and_candidates_that_diverge():
-    found = search(PARABOLA, loss=None, space=polynomial_space([0.3, 1e3]), epochs=60, checkpoint="own")
+    found = search(
+        PARABOLA, loss=None, space=polynomial_space([0.3, 1e3]), epochs=60, checkpoint="own"
+    )
     assert_close(found.smallest(0.01), np.array([3, 0, 0]), 0.01)
-    assert [t.outcome == "diverged" for t in found.trials] == [t.candidate["rate"] > 1 for t in found.trials]
+    assert [t.outcome == "diverged" for t in found.trials] == [
+        t.candidate["rate"] > 1 for t in found.trials
+    ]
     assert "4 diverged" in str(found)
-    assert_same(search(PARABOLA, loss=None, space=polynomial_space([0.3, 1e3]), epochs=60, checkpoint="own"), found)
+    assert_same(
+        search(
+            PARABOLA, loss=None, space=polynomial_space([0.3, 1e3]), epochs=60, checkpoint="own"
+        ),
+        found,
+    )
     with pytest.raises(ValueError, match="All 4 candidates diverged"):
         search(PARABOLA, loss=None, space=polynomial_space([1e3]))
 
@@ -151,7 +187,10 @@ def test_ctrl_c_keeps_the_best_and_a_resume_equals_an_unbroken_run(found, monkey
     assert partial.ended_by == "interrupt" and "cut short" in partial.columns()["outcome"]
     assert partial.front[-1].error <= min(found.columns()["error"][:8])
     assert_same(search(checkpoint="search"), found)
-    assert search(checkpoint="search", generations=4).columns()["error"][:24] == found.columns()["error"]
+    assert (
+        search(checkpoint="search", generations=4).columns()["error"][:24]
+        == found.columns()["error"]
+    )
 
 
 def test_ctrl_c_before_any_candidate_is_an_error(monkeypatch):

@@ -19,9 +19,20 @@ def test_rate_and_momentum_by_hand():
     # Step 1: y = 0.5, dE/db = 2 (-0.5) 0.25 = -0.25, so b = 0.125 and w = 0.25.
     # Step 2: y = 0.651355, dE/db = -0.158349, so b gains 0.079174 + 0.9 * 0.125.
     net = mlp.from_weights([[[0.0]]], [[0.0]], output_activation="logistic")
-    run = backprop.fit(KEY, REGRESSION, net, ([[2.0]], [1.0]), optimizer=optax.sgd, rate=0.5, momentum=0.9, epochs=2)
+    run = backprop.fit(
+        KEY,
+        REGRESSION,
+        net,
+        ([[2.0]], [1.0]),
+        optimizer=optax.sgd,
+        rate=0.5,
+        momentum=0.9,
+        epochs=2,
+    )
     layer = run.params.layers[0]
-    assert (layer.weights.item(), layer.bias.item()) == pytest.approx((0.633349, 0.316674), abs=2e-6)
+    assert (layer.weights.item(), layer.bias.item()) == pytest.approx(
+        (0.633349, 0.316674), abs=2e-6
+    )
     assert run.history.loss.tolist() == pytest.approx([0.25, 0.121553], abs=2e-6)
 
 
@@ -38,7 +49,15 @@ def test_epochs_match_backpropagation_in_numpy(batch_size, plain_function):
         w1, w2 = w1 - 0.05 * (inner.T @ x[rows] + 0.1 * w1), w2 - 0.05 * (outer.T @ h + 0.1 * w2)
         b1, b2 = b1 - 0.05 * inner.sum(0), b2 - 0.05 * outer.sum(0)
     objective = (lambda *arguments: REGRESSION(*arguments)) if plain_function else REGRESSION
-    run = fit(objective, optimizer=optax.sgd, rate=0.05, decay=0.1, epochs=2, batch_size=batch_size, shuffle=False)
+    run = fit(
+        objective,
+        optimizer=optax.sgd,
+        rate=0.05,
+        decay=0.1,
+        epochs=2,
+        batch_size=batch_size,
+        shuffle=False,
+    )
     assert_close(jax.tree.leaves(run.params), [w1, b1, w2, b2], 1e-4)
 
 
@@ -49,7 +68,9 @@ def test_optimizers_match_a_plain_optax_loop(factory, as_object):
     state = optimizer.init(net)
     with jax.numpy_dtype_promotion("standard"):
         for _ in range(3):
-            updates, state = optimizer.update(jax.grad(lambda n: REGRESSION(n, DATA)[0])(net), state, net)
+            updates, state = optimizer.update(
+                jax.grad(lambda n: REGRESSION(n, DATA)[0])(net), state, net
+            )
             net = optax.apply_updates(net, updates)
     settings = {"optimizer": optimizer, "rate": None} if as_object else {"optimizer": factory}
     assert_close(fit(epochs=3, batch_size=None, **settings).params, net, 1e-5)
@@ -66,23 +87,39 @@ def test_any_pytree_with_floats_text_and_frozen_leaves():
 
     x = np.linspace(-1, 1, 20, dtype="f")
     params = {"slope": jnp.zeros(()), "offset": 0.0, "fixed": 1.0, "name": "line", "n": np.int32(3)}
-    run = backprop.fit(KEY, objective, params, {"x": x, "y": 2 * x - 1}, rate=0.1, epochs=200, frozen=lambda path: "fixed" in path)
+    run = backprop.fit(
+        KEY,
+        objective,
+        params,
+        {"x": x, "y": 2 * x - 1},
+        rate=0.1,
+        epochs=200,
+        frozen=lambda path: "fixed" in path,
+    )
     assert run.params.pop("name") == "line"
-    assert [float(run.params[k]) for k in ("slope", "offset", "fixed", "n")] == pytest.approx([2, -2, 1, 3], abs=1e-3)
+    assert [float(run.params[k]) for k in ("slope", "offset", "fixed", "n")] == pytest.approx(
+        [2, -2, 1, 3], abs=1e-3
+    )
 
 
 def test_validation_counts_each_row_once_by_its_weight():
     x, y = curve(300, seed=2)
     weights = np.arange(300) % 3
-    run = fit(losses.supervised(mlp.apply, losses.squared_error, dropout=0.5), valid=(x, y, weights))
+    run = fit(
+        losses.supervised(mlp.apply, losses.squared_error, dropout=0.5), valid=(x, y, weights)
+    )
     misses = np.ravel(mlp.apply(run.params, x)) - y
-    assert run.history.score.min() == pytest.approx(np.average(misses**2, weights=weights), rel=1e-5)
+    assert run.history.score.min() == pytest.approx(
+        np.average(misses**2, weights=weights), rel=1e-5
+    )
 
 
 def test_sample_weights_count_in_online_learning():
     data = np.ones((2, 1), "f"), np.array([0.0, 1.0]), np.array([1, 3])
     objective = losses.supervised(lambda w, x: w * x, losses.squared_error)
-    run = backprop.fit(KEY, objective, 0.0, data, optimizer=optax.sgd, rate=0.01, batch_size=1, epochs=300)
+    run = backprop.fit(
+        KEY, objective, 0.0, data, optimizer=optax.sgd, rate=0.01, batch_size=1, epochs=300
+    )
     assert float(run.params) == pytest.approx(0.75, abs=0.01)
 
 
@@ -141,7 +178,14 @@ def test_every_option_changes_the_result(change):
 def test_new_numbers_compile_nothing(compilations):
     def run(number):
         objective = losses.supervised(mlp.apply, losses.squared_error, dropout=number / 10)
-        return fit(objective, rate=number / 100, decay=number, b1=number / 4, patience=number, epochs=number).params
+        return fit(
+            objective,
+            rate=number / 100,
+            decay=number,
+            b1=number / 4,
+            patience=number,
+            epochs=number,
+        ).params
 
     run(1)
     compilations.clear()
@@ -181,7 +225,10 @@ def test_the_gradient_through_steps_matches_finite_differences(activation, x64):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: backprop.init(KEY, {"net": mlp.init(KEY, (3, 2, 1), "step")}), "'step'.*perceptron"),
+        (
+            lambda: backprop.init(KEY, {"net": mlp.init(KEY, (3, 2, 1), "step")}),
+            "'step'.*perceptron",
+        ),
         (lambda: backprop.init(KEY, NET, frozen=True), "nothing to train"),
         (lambda: fit(data=(DATA[0], DATA[1][:9])), "equal lengths"),
         (lambda: fit(data=(DATA[0][:0], DATA[1][:0])), "no rows"),

@@ -22,39 +22,80 @@ def root(z):
 
 
 def mixed_networks(steepness=False, waves=None):
-    shapes = [((5,), "tanh"), ((3, 9), ["logistic", "relu"]), ((11, 2, 6), ["selu", root, "softplus"]), ((7, 7), "gelu")]
+    shapes = [
+        ((5,), "tanh"),
+        ((3, 9), ["logistic", "relu"]),
+        ((11, 2, 6), ["selu", root, "softplus"]),
+        ((7, 7), "gelu"),
+    ]
     nets = []
     for i, (hidden, activation) in enumerate(shapes):
         added = 0 if waves is None else 2 * waves[i]
         net = mlp.init(draws.fold(KEY, i), (3 + added, *hidden, 1), activation, steepness=steepness)
         if waves is not None:
-            stage = jax.tree.map(lambda w: w.astype(net.layers[0].bias.dtype), features.init(KEY, 3, 2, waves[i], 0.3))  # noqa: B023
+            stage = jax.tree.map(
+                lambda w: w.astype(net.layers[0].bias.dtype),
+                features.init(KEY, 3, 2, waves[i], 0.3),
+            )  # noqa: B023
             net = dataclasses.replace(net, features=stage)
         nets.append(net)
     return nets
 
 
-@pytest.mark.parametrize("extras", [{}, {"steepness": True, "waves": [0, 1, 3, 2]}], ids=["plain", "extras"])
+@pytest.mark.parametrize(
+    "extras", [{}, {"steepness": True, "waves": [0, 1, 3, 2]}], ids=["plain", "extras"]
+)
 def test_a_member_trains_as_it_would_alone(extras, x64):
     (x, y), nets = curve(50, dtype=float), mixed_networks(**extras)
     data = x, y, np.linspace(0.5, 2, 50)
     keys, rates = jax.random.split(jax.random.key(0), 4), [0.01, 0.02, 0.005, 0.03]
-    objectives = [losses.supervised(mlp.apply, losses.squared_error, dropout=rate) for rate in (0, 0.1, 0.2, 0.3)]
+    objectives = [
+        losses.supervised(mlp.apply, losses.squared_error, dropout=rate)
+        for rate in (0, 0.1, 0.2, 0.3)
+    ]
     held_out = [np.arange(i, 50, 4) for i in range(4)]
     rows = [np.setdiff1d(np.arange(50), held) for held in held_out]
     epochs, shared = [3, 2, 3, 1], {"batch_size": 16, "decay": 0.1}
-    runs = population.fit(keys, objectives, nets, data, rows=rows, valid_rows=held_out, rate=rates, epochs=epochs, devices=jax.devices()[:1], **shared)
+    runs = population.fit(
+        keys,
+        objectives,
+        nets,
+        data,
+        rows=rows,
+        valid_rows=held_out,
+        rate=rates,
+        epochs=epochs,
+        devices=jax.devices()[:1],
+        **shared,
+    )
     for i, run in enumerate(runs):
         train, valid = (tuple(part[chosen[i]] for part in data) for chosen in (rows, held_out))
-        alone = backprop.fit(keys[i], objectives[i], nets[i], train, valid=valid, rate=rates[i], epochs=epochs[i], **shared)
-        assert_close((run.params, run.history, run.state.opt_state), (alone.params, alone.history, alone.state.opt_state), 1e-10)
+        alone = backprop.fit(
+            keys[i],
+            objectives[i],
+            nets[i],
+            train,
+            valid=valid,
+            rate=rates[i],
+            epochs=epochs[i],
+            **shared,
+        )
+        assert_close(
+            (run.params, run.history, run.state.opt_state),
+            (alone.params, alone.history, alone.state.opt_state),
+            1e-10,
+        )
 
 
-@pytest.mark.parametrize(("activation", "optimizer"), [(jax.nn.softmax, optax.adam), ("tanh", optax.adafactor)])
+@pytest.mark.parametrize(
+    ("activation", "optimizer"), [(jax.nn.softmax, optax.adam), ("tanh", optax.adafactor)]
+)
 def test_what_padding_would_change_is_not_padded(activation, optimizer, x64):
     nets, data = [mlp.init(KEY, (3, width, 1), activation) for width in (3, 5)], curve(dtype=float)
     settings = {"optimizer": optimizer, "rate": 0.01, "epochs": 2}
-    for run, net in zip(population.fit([KEY] * 2, REGRESSION, nets, data, **settings), nets, strict=True):
+    for run, net in zip(
+        population.fit([KEY] * 2, REGRESSION, nets, data, **settings), nets, strict=True
+    ):
         assert_close(run.params, backprop.fit(KEY, REGRESSION, net, data, **settings).params, 1e-10)
 
 
@@ -65,14 +106,20 @@ def test_any_pytree_and_objective_with_a_key():
 
     members, rates = [{"w": np.zeros(3, "f")}] * 5, np.linspace(0.01, 0.05, 5)
     runs = population.fit([KEY] * 5, objective, members, DATA, rate=rates, epochs=3)
-    assert_close(runs[3].params, backprop.fit(KEY, objective, members[3], DATA, rate=rates[3], epochs=3).params, 1e-6)
+    assert_close(
+        runs[3].params,
+        backprop.fit(KEY, objective, members[3], DATA, rate=rates[3], epochs=3).params,
+        1e-6,
+    )
 
 
 def test_members_stop_and_diverge_by_themselves():
     nets = [mlp.init(KEY, (3, 6, 1))] * 6
     settings = {"optimizer": optax.sgd, "epochs": 70, "target": [None, 0.4] + [None] * 4}
     calm = population.fit(KEY, REGRESSION, nets, DATA, rate=[0.05] * 6, **settings)
-    wild = population.fit(KEY, REGRESSION, nets, DATA, rate=[0.05, 0.05, 100.0, 0.05, 0.05, 0.05], **settings)
+    wild = population.fit(
+        KEY, REGRESSION, nets, DATA, rate=[0.05, 0.05, 100.0, 0.05, 0.05, 0.05], **settings
+    )
     assert [run.status for run in wild] == [0, Status.TARGET_REACHED, Status.DIVERGED, 0, 0, 0]
     assert len(wild[0].history.loss) == 70 > len(wild[1].history.loss)
     assert_close(wild[:2] + wild[3:], calm[:2] + calm[3:])
@@ -100,13 +147,21 @@ def test_many_shapes_make_few_programs_and_bounded_chunks():
 @pytest.mark.parametrize("seed", range(5))
 def test_every_network_fits_its_group_and_more_work_buys_less_padding(seed):
     rng, frame = np.random.default_rng(seed), padding.describe(mlp.init(KEY, (16, 4, 10)))[0]
-    shapes = [padding.Shape(0, tuple(rng.integers(1, 300, rng.integers(1, 5)).tolist())) for _ in range(60)]
+    shapes = [
+        padding.Shape(0, tuple(rng.integers(1, 300, rng.integers(1, 5)).tolist()))
+        for _ in range(60)
+    ]
 
     def plan(steps, machine=grouping.CPU):
-        groups = grouping.plan(grouping.Costs(machine, 128), frame, shapes, np.full(60, steps), [], 2, 1)
+        groups = grouping.plan(
+            grouping.Costs(machine, 128), frame, shapes, np.full(60, steps), [], 2, 1
+        )
         for shape, group in zip(shapes, groups, strict=True):
             room = group.shape.widths
-            assert len(shape.widths) <= len(room) and (np.array(shape.widths_to(len(room))) <= room).all()
+            assert (
+                len(shape.widths) <= len(room)
+                and (np.array(shape.widths_to(len(room))) <= room).all()
+            )
         return len(set(groups))
 
     assert 1 == plan(1.0) == plan(1e3, grouping.accelerator(2**34)) < plan(1e3) < plan(1e5)
@@ -127,7 +182,10 @@ def test_a_committee_gives_each_networks_own_outputs(compilations):
     [
         ({"rate": [0.1]}, "rate is a list of 1, but there are 4"),
         ({"rows": [0, 50]}, "from 0 to 49"),
-        ({"valid": (np.full((2, 3), np.inf), np.zeros(2))}, r"valid\[0\] holds inf at row 0, column 0"),
+        (
+            {"valid": (np.full((2, 3), np.inf), np.zeros(2))},
+            r"valid\[0\] holds inf at row 0, column 0",
+        ),
         ({"valid": (*DATA, -np.ones(50))}, "negative"),
     ],
 )
