@@ -131,3 +131,14 @@ def add_ratios(rows: list[Row]) -> None:
         for kind in ("cold", "warm"):
             if row["case"] in ours and row[f"{kind}_s"]:
                 row[f"{kind}_ratio"] = row[f"{kind}_s"] / ours[row["case"]][f"{kind}_s"]
+
+
+def run_all(measure: Callable[[str, str], Row], options: argparse.Namespace) -> None:
+    """Measures each tool on each case in a fresh process, and reports."""
+    rows = [
+        {"case": case, "tool": tool} | in_fresh_process(measure, case, tool)
+        for case in options.cases
+        for tool in options.tools
+    ]
+    add_ratios(rows)
+    report(rows, options.json)

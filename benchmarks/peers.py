@@ -133,6 +133,22 @@ def torch_func(work: Workload, data: Any, members: list[int]) -> list[float]:
     return _in_order(members, stacks, results)
 
 
+def jax_step(optimizer: Any, carry: Any, x: Any, y: Any) -> Any:
+    """One step on (layers, optimiser state), as one would write it by hand."""
+    import jax
+    import optax
+
+    def loss(layers: Any) -> Any:
+        h = x
+        for number, (w, b) in enumerate(layers):
+            h = (jax.nn.relu(h) if number else h) @ w + b
+        return optax.softmax_cross_entropy_with_integer_labels(h, y).mean()
+
+    value, gradients = jax.value_and_grad(loss)(carry[0])
+    updates, state = optimizer.update(gradients, carry[1])
+    return (optax.apply_updates(carry[0], updates), state), value
+
+
 @functools.cache
 def _jax_fit(stacked: bool) -> Callable[..., Any]:
     """A whole fit in one program, as one would write it by hand."""
@@ -141,16 +157,9 @@ def _jax_fit(stacked: bool) -> Callable[..., Any]:
 
     optimizer = optax.adam(RATE)
 
-    def loss(layers: Any, x: Any, y: Any) -> Any:
-        for number, (w, b) in enumerate(layers):
-            x = (jax.nn.relu(x) if number else x) @ w + b
-        return optax.softmax_cross_entropy_with_integer_labels(x, y).mean()
-
     def fit(layers: Any, x: Any, y: Any, batches: Any) -> Any:
         def step(carry: Any, rows: Any) -> Any:
-            value, gradients = jax.value_and_grad(loss)(carry[0], x[rows], y[rows])
-            updates, state = optimizer.update(gradients, carry[1])
-            return (optax.apply_updates(carry[0], updates), state), value
+            return jax_step(optimizer, carry, x[rows], y[rows])
 
         start = layers, optimizer.init(layers)
         return jax.lax.scan(step, start, batches.reshape(-1, batches.shape[-1]))[1][

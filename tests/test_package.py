@@ -19,6 +19,12 @@ assert jaxnn.estimators.MLPClassifier
 
 
 EXPECTED = {
+    "equinox_model": r"loss 0\.00\d+\nfirst layer unchanged: True",
+    "flax_model": r"^\d\.\d% wrong",
+    "own_loop": r"largest error 0\.0[01]",
+    "own_search": "harmonics needed: 3",
+    "pictures": "wrote pictures.png",
+    "seeds_and_rates": r"rate 0\.0100: median loss 0\.00",
     "quickstart": r"smallest within 0.01: \d+ weights, \d\.\d% wrong",
 }
 

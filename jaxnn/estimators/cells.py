@@ -1,6 +1,7 @@
 """Reads pandas and polars frames, arrays and lists as columns of numbers, dates or text."""
 
 import dataclasses
+import datetime
 import re
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.utils import check_array
 GAP = ""
 _GAP_SPELLINGS = {"", "None", "nan", "NaN", "<NA>", "NaT"}
 _WHOLE = re.compile(r"-?\d+\.0")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,16 +64,18 @@ def parse(text: str, as_date: bool = False) -> float | None:
         return np.nan
     try:
         if as_date:
-            return (
-                np.datetime64(text, "ms").astype(float) / 1e3 if _ISO_DATE.fullmatch(text) else None
-            )
+            if not _ISO_DATE.match(text):
+                return None
+            moment = datetime.datetime.fromisoformat(text)
+            return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
         return float({"True": 1, "False": 0}.get(text, text))
     except ValueError:
         return None
 
 
 def column_names(table: Any) -> tuple[str, ...] | None:
-    return tuple(map(str, table.columns)) if nw.dependencies.is_into_dataframe(table) else None
+    is_frame = hasattr(table, "columns") and nw.dependencies.is_into_dataframe(table)
+    return tuple(map(str, table.columns)) if is_frame else None
 
 
 def _of_series(series: Any) -> Cells:

@@ -6,6 +6,7 @@
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -222,7 +223,9 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
     for number, layer in enumerate(net.layers):
         hidden = number < len(net.layers) - 1
         masks = net.masks if hidden else None
-        product = _small_product if layer.weights.size <= _SMALL_LAYER else jnp.matmul
+        product: Any = _small_product if layer.weights.size <= _SMALL_LAYER else jnp.matmul
+        if "step" in net.activations:  # an accelerator's rounded products would flip thresholds
+            product = functools.partial(jnp.matmul, precision="highest")
         net_input = product(layer.weights, h) + layer.bias[:, None]
         z = net_input
         if layer.log_steepness is not None:

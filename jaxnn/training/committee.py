@@ -15,12 +15,14 @@ from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
 from jaxnn.training import padding
 
-_FEW_ROWS, _MANY_ROWS = 32, 512  # the only two row counts that are ever compiled
+_FEW_ROWS, _MANY_ROWS = 8, 512  # the only two row counts that are ever compiled
 
 
 @BoundedJit
-def _apply(stacks: list[MLP], x: Array) -> list[Array]:
-    return [jax.vmap(mlp.apply, (0, None))(stack, x) for stack in stacks]
+def apply_stacks(stacks: list[MLP], x: Array) -> list[Array]:
+    # A model should predict the same on every device, where a TPU would round to three digits.
+    with jax.default_matmul_precision("highest"):
+        return [jax.vmap(mlp.apply, (0, None))(stack, x) for stack in stacks]
 
 
 def _stack(nets: Sequence[MLP]) -> MLP:
@@ -39,9 +41,9 @@ class Committee:
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """Every network's outputs for a float32 table, shaped (networks, rows, outputs)."""
-        size = _FEW_ROWS if len(x) <= 4 * _FEW_ROWS else _MANY_ROWS
+        size = _FEW_ROWS if len(x) <= 8 * _FEW_ROWS else _MANY_ROWS
         if size not in self.programs:
-            self.programs[size] = _apply.program_for(self.stacks, pad_rows(x[:size], size))
+            self.programs[size] = apply_stacks.program_for(self.stacks, pad_rows(x[:size], size))
         program = self.programs[size]
         blocks = [
             program(self.stacks, pad_rows(x[i : i + size], size)) for i in range(0, len(x), size)

@@ -106,9 +106,9 @@ def test_a_trend_goes_on_beyond_the_training_range(regressor):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, (250, 3))
     regressor.fit(x, 2 * x[:, 0] + 1 + rng.normal(size=250))
-    np.testing.assert_allclose(
-        regressor.predict([[20, 5, 5], [-10, 5, 5], [50, 5, 5]]), [41, -19, 101], rtol=0.25
-    )
+    places = np.array([-40, -10, 20, 50])
+    slopes = (regressor.predict([[place, 5, 5] for place in places]) - 11) / (places - 5)
+    assert ((slopes > 1) & (slopes < 3)).all()  # the true slope is 2; a cut-off gives 0.2 to 0.7
 
 
 def test_a_mixed_frame_with_gaps_is_learnt_and_survives_reordering_and_saving(regressor):

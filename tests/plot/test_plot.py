@@ -31,7 +31,10 @@ def test_the_learning_curve_marks_the_best_epoch(ax):
     assert plot.learning_curve(run, ax) is ax
     loss, _, best = ax.lines
     assert loss.get_ydata().tolist() == run.history.loss.tolist()
-    assert best.get_xydata().tolist() == [[run.best.epoch, run.best.score]] and run.best.epoch < 60
+    assert (
+        best.get_xydata().tolist() == [[int(run.best.epoch), float(run.best.score)]]
+        and run.best.epoch < 60
+    )
 
 
 @pytest.mark.parametrize("lowest", [0.0, 0.095])

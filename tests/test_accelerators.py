@@ -1,0 +1,107 @@
+"""Lowers every compiled kernel for CUDA and TPU. That needs no such device, and proves no speed."""
+
+import dataclasses
+import re
+
+import jax
+import numpy as np
+import pytest
+
+from jaxnn import backprop, losses, mlp, perceptron, population
+from jaxnn.core.splits import Split
+from jaxnn.training import chunks, committee, grouping, placement, recipe
+from jaxnn.training.chunks import Job
+from jaxnn.training.trainer import Trainer
+from tests.helpers import KEY, REGRESSION, assert_close, blobs, curve
+
+DATA, NET = curve(), mlp.init(KEY, (3, 4, 1), "gelu", steepness=True)
+
+
+@pytest.fixture
+def gpu_costs(monkeypatch):
+    monkeypatch.setattr(placement, "machine", lambda device: grouping.accelerator(2**34))
+
+
+def population_kernel():
+    x, y = blobs()
+    task = recipe.task(losses.cross_entropy, 3, 3, 3)
+    first, rows = recipe.default(task), np.arange(150, dtype=np.int32)
+    recipes = [first, dataclasses.replace(first, hidden=(5,), activations=("tanh",), waves=0)] * 2
+    trainer = Trainer((x.astype("f"), y.astype("i")), devices=jax.devices()[:1])
+    chunk, _ = trainer.plan(
+        [recipe.job(KEY, each, task, Split(rows, rows), 1, 16) for each in recipes]
+    )[0]
+    return chunks.train, chunk.arguments(trainer.data, trainer.data)
+
+
+def committee_kernel():
+    return committee.apply_stacks, (
+        committee.gather([NET, mlp.init(KEY, (3, 2, 2, 1))]).stacks,
+        DATA[0],
+    )
+
+
+# Each kernel, and whether its products need full float32: those behind a threshold or a prediction
+# do, while gradient descent does not mind a rounded product.
+KERNELS = {
+    "mlp.init": (lambda: (lambda key: mlp.init(key, (3, 4, 1)), (KEY,)), False),
+    "mlp.apply": (lambda: (mlp.apply, (NET, DATA[0])), False),
+    "threshold units": (lambda: (mlp.apply, (mlp.init(KEY, (3, 4, 1), "step"), DATA[0])), True),
+    "backprop.step": (
+        lambda: (lambda state: backprop.step(REGRESSION, state, DATA), (backprop.init(KEY, NET),)),
+        False,
+    ),
+    "backprop.fit": (
+        lambda: (lambda net: backprop.fit(KEY, REGRESSION, net, DATA, valid=DATA).params, (NET,)),
+        False,
+    ),
+    "perceptron.fit": (
+        lambda: (
+            lambda net: perceptron.fit(KEY, net, (DATA[0], DATA[1] > 0)),
+            (mlp.init(KEY, (3, 1), output_activation="step"),),
+        ),
+        True,
+    ),
+    "population": (population_kernel, False),
+    "committee": (committee_kernel, True),
+}
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernel_lowers_with_the_precision_it_needs(name, platform, gpu_costs):
+    make, needs_full_precision = KERNELS[name]
+    function, arguments = make()
+    with jax.default_matmul_precision(None):
+        text = jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
+    assert "callback" not in text and "f64" not in text
+    products = re.findall(r"stablehlo\.dot_general.*", text)
+    assert products or name == "mlp.init"
+    assert all(("HIGHEST" in product) == needs_full_precision for product in products)
+
+
+def test_an_accelerators_plan_is_few_wide_chunks_within_its_memory(monkeypatch):
+    rng = np.random.default_rng(0)
+    nets = [
+        mlp.init(KEY, (3, *rng.integers(8, 65, rng.integers(1, 4)).tolist(), 1)) for _ in range(300)
+    ]
+    jobs = [Job(population.start(KEY, net, False), 500, REGRESSION) for net in nets]
+
+    def lanes(memory):
+        monkeypatch.setattr(placement, "machine", lambda device: grouping.accelerator(memory))
+        monkeypatch.setattr(placement, "least_chunks", len)
+        return [chunk.lanes for chunk, _ in Trainer(DATA, devices=jax.devices()[:1]).plan(jobs)]
+
+    assert lanes(2**34) == [300]
+    assert (
+        1 < max(lanes(2**24)) < 2**24 / (4 * 4 * 2 * 64 * 64)
+    )  # four copies of the weights must fit
+
+
+def test_an_accelerators_plan_trains_the_same_members(monkeypatch, x64):
+    nets = [
+        mlp.init(KEY, sizes, f) for sizes, f in [((3, 40, 1), "tanh"), ((3, 2, 9, 1), "relu")] * 3
+    ]
+    expected = population.fit(KEY, REGRESSION, nets, DATA, epochs=2)
+    monkeypatch.setattr(placement, "machine", lambda device: grouping.accelerator(2**34))
+    assert_close(population.fit(KEY, REGRESSION, nets, DATA, epochs=2), expected, 1e-10)
