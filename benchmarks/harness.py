@@ -97,7 +97,8 @@ def hardware() -> str:
     versions = ", ".join(
         f"{name} {importlib.metadata.version(name)}" for name in ("jax", "scikit-learn")
     )
-    return f"{processor}, {CORES} cores; JAX on {devices}; Python {platform.python_version()}, {versions}"
+    python = f"Python {platform.python_version()}"
+    return f"{processor}, {CORES} cores; JAX on {devices}; {python}, {versions}"
 
 
 def print_table(rows: list[Row]) -> None:

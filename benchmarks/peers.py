@@ -92,7 +92,7 @@ def one_by_one(
 
 
 def _padded_by_depth(work: Workload, members: list[int], lanes: int) -> list[tuple[list[int], Any]]:
-    """Stacks of networks of one depth, with zero weights, which ReLU keeps zero, up to the widest."""
+    """Stacks of networks of one depth, padded to the widest with zeros, which ReLU keeps zero."""
     stacks, widest = [], max(map(max, work.hidden))
     for depth in sorted({len(work.hidden[i]) for i in members}):
         shapes = glorot((work.columns, *[widest] * depth, work.classes), 0)

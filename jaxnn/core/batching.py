@@ -43,7 +43,7 @@ class Rows:
 def first_rows(
     count: int, batch_size: int | None, slots: int | None = None, index: Array | None = None
 ) -> Rows:
-    """The first `count` rows, or entries of `index`; a `batch_size` of None puts them all in one batch."""
+    """The first `count` rows, or entries of `index`. A `batch_size` of None is all."""
     slots = slots or count
     batch_size = min(batch_size or slots, slots)
     batches = round_up(min(count, slots), batch_size) // batch_size
@@ -115,8 +115,8 @@ def sweep(
     """Folds `visit(carry, batch, real)` over one epoch, shuffled if there is a `key`.
 
     If `masked`, the last batch is filled up and `real` says how many of a batch's rows count, so
-    that one compiled step serves any row count. Otherwise the last batch is shorter, `real` is None,
-    and `rows.count` must be at least `rows.slots`.
+    that one compiled step serves any row count. Otherwise the last batch is shorter, `real` is
+    None, and `rows.count` must be at least `rows.slots`.
     """
     size = rows.batch_size
     slots = round_up(rows.slots, size)

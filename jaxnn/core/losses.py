@@ -1,7 +1,7 @@
 """Losses, and the objective that joins one to a network.
 
-A loss takes `(outputs, targets)` and gives one value for each row, as Optax's do. An objective takes
-`(params, batch, key)` and gives `(loss, aux)`; it is what the trainers minimise.
+A loss takes `(outputs, targets)` and gives one value for each row, as Optax's do. An objective
+takes `(params, batch, key)` and gives `(loss, aux)`; it is what the trainers minimise.
 """
 
 import dataclasses

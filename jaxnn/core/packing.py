@@ -1,4 +1,4 @@
-"""Splits any pytree into what is trained and what is not, and packs the former for the optimiser."""
+"""Splits any pytree into what is trained and what is not, and packs the former."""
 
 import dataclasses
 import functools
@@ -91,8 +91,8 @@ def partition(
 ) -> tuple[Layout, Packed, tuple[Array, ...]]:
     """Gives the layout, the packed weights and the frozen arrays of `params`.
 
-    Floating-point arrays are trained unless `frozen` says otherwise: it is a prefix of `params` with
-    boolean leaves, or a function of a leaf's path as `jax.tree_util.keystr` writes it.
+    Floating-point arrays are trained unless `frozen` says otherwise: it is a prefix of `params`
+    with boolean leaves, or a function of a leaf's path as `jax.tree_util.keystr` writes it.
     """
     leaves, tree = jax.tree.flatten(params)
     if any(type(leaf) is float for leaf in leaves):

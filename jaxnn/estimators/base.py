@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxnn.core import checks, draws
 from jaxnn.core.records import Key
-from jaxnn.estimators import cells, tables, targets
+from jaxnn.estimators import cells, targets
 from jaxnn.estimators.tables import TableEncoder
 from jaxnn.estimators.targets import Target
 from jaxnn.training import placement
@@ -101,7 +101,11 @@ class TableEstimator(BaseEstimator, abc.ABC):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         validate_data(self, table, skip_check_array=True)
-        vars(self).update(encoder_=encoder, target_=target, **fitted)
+        self._set(encoder_=encoder, target_=target, **fitted)
+
+    def _set(self, **fitted: Any) -> None:
+        for name, value in fitted.items():
+            setattr(self, name, value)
 
     def _checked(self, table: Any) -> Any:
         """`table`, if it is like the one seen at fit. The encoder matches columns by name."""

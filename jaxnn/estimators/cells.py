@@ -44,9 +44,10 @@ class Cells:
             texts, codes = self.texts()
             parsed = [parse(text, as_dates) for text in texts]
             if None in parsed:
+                odd, kind = parsed.index(None), "dates" if as_dates else "numbers"
                 raise ValueError(
-                    f"Column {self.label} holds {'dates' if as_dates else 'numbers'}, but also the text "
-                    f"{texts[parsed.index(None)]!r} in row {np.argmax(codes == parsed.index(None))}. "
+                    f"Column {self.label} holds {kind}, but also the text "
+                    f"{texts[odd]!r} in row {np.argmax(codes == odd)}. "
                     "Convert it, or make it a gap (NaN)."
                 )
             values = np.array(parsed)[codes]
@@ -59,7 +60,7 @@ class Cells:
 
 
 def parse(text: str, as_date: bool = False) -> float | None:
-    """The number, or the date in seconds, that `text` spells; NaN for a gap, and None if neither."""
+    """The number, or the date in seconds, that `text` spells; NaN for a gap; otherwise None."""
     if text == GAP:
         return np.nan
     try:

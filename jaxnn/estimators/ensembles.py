@@ -67,7 +67,8 @@ def sound(runs: Sequence[Run]) -> list[int]:
     if len(kept) < len(runs):
         outcome = "They are left out" if kept else "Their last good weights are kept"
         warnings.warn(
-            f"Training diverged for {len(runs) - len(kept)} of {len(runs)} networks. {outcome}. Lower learning_rate_init.",
+            f"Training diverged for {len(runs) - len(kept)} of {len(runs)} networks. "
+            f"{outcome}. Lower learning_rate_init.",
             ConvergenceWarning,
             stacklevel=3,
         )

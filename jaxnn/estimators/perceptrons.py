@@ -209,7 +209,7 @@ class BaseMLP(Ensemble):
             "runs_": tuple(job.run for job in jobs),
         }
         if started:
-            vars(self).update(fitted)
+            self._set(**fitted)
         else:
             self._adopt(examples.table, encoder, target, **fitted)
         return self
@@ -239,7 +239,7 @@ class MLPRegressor(Regressor, BaseMLP):
 
 @parameters
 class MLPClassifier(Classifier, BaseMLP):
-    """Predicts classes or several labels. `BaseMLP` describes the parameters, but for one.
+    """Predicts classes or several labels. `BaseMLP` has the other parameters.
 
     Args:
         class_weight: "balanced", or a dict from label to weight.

@@ -1,6 +1,5 @@
 """Estimators that find their own architecture by the genetic search."""
 
-import contextlib
 import dataclasses
 import os
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -9,14 +8,15 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from jaxnn.core import draws
-from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
 from jaxnn.estimators import ensembles
 from jaxnn.estimators.base import Classifier, Data, Regressor, parameters
 from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.estimators.perceptrons import BaseMLP, MLPClassifier, MLPRegressor
 from jaxnn.estimators.targets import Numbers, Target
-from jaxnn.structure import bagging, evolution, genetic, problems, results, spaces
+from jaxnn.networks.mlp import MLP
+from jaxnn.structure import bagging, genetic, problems, results, spaces
+from jaxnn.structure.racing import Course
 from jaxnn.structure.results import Result, Trial
 from jaxnn.structure.spaces import MLPSpace
 from jaxnn.training import committee, recipe
@@ -27,8 +27,21 @@ _WRAP_UP = 0.3  # seconds
 _MEASURED_ROWS = 20_000
 
 
+def _final_networks(
+    members: list[Job], found: Result, course: Course
+) -> tuple[list[MLP], list[np.ndarray]]:
+    """The networks to average, and the rows each held out. The search's best make up a shortage."""
+    nets = [recipe.fold_gains(job.run.params) for job in members]
+    held_out = [job.valid_rows for job in members]
+    if len(nets) < bagging.MEMBERS // 2:
+        best = min((t for t in found.trials if t.networks), key=lambda trial: trial.score)
+        nets += best.networks
+        held_out += [fold.valid for fold in course.folds]
+    return nets, held_out
+
+
 def _examine_front(
-    found: Result, data: Data, rows: np.ndarray, every: np.ndarray, target: Target
+    found: Result, data: Data, rows: np.ndarray, target: Target
 ) -> tuple[Result, dict[str, list[Any]]]:
     """Calibrates the front's classifiers, or measures its regressors in the target's units."""
     front = results.front_of(found.trials)
@@ -39,6 +52,7 @@ def _examine_front(
         squares = np.average(
             (gathered.outputs(x) - y) ** 2, axis=1, weights=weights[0] if weights else None
         )
+        every = slice(None, None, len(data[0]) // _MEASURED_ROWS + 1)
         worst = np.abs(gathered.outputs(data[0][every]) - data[1][every]).max(axis=1)
         for name, values in (("rmse", np.sqrt(squares)), ("max_error", worst)):
             measured = dict(zip(front, (values * target.spread).max(axis=1).tolist(), strict=True))
@@ -124,65 +138,22 @@ class BaseGeneticSearch(Ensemble):
         task, key = ensembles.task_for(encoder, target), self._key()
 
         problem = problems.Problem((self.space or MLPSpace()).build(task), data, valid)
-        course, trainer = genetic.set_course(
-            key, problem, groups, None, self.max_iter, None, search_time, None
-        )
+        course = genetic.set_course(key, problem, groups, search_time, self.max_iter)
         found = genetic.evolve(
-            key,
-            course,
-            trainer,
-            search_budget,
-            self.population_size,
-            evolution.OPERATORS,
-            self.checkpoint,
-            self.verbose,
+            key, course, search_budget, self.population_size, self.checkpoint, self.verbose
         )
-
-        members: list[Job] = []
+        members = []
         if found.ended_by != "interrupt":
-            count = bagging.MEMBERS if self.max_time is None else bagging.MOST_MEMBERS
-            splits = problems.hold_out(draws.fold(key, 3), data, valid, groups, count, 0.1)
             budget = dataclasses.replace(budget, deadline=budget.deadline - _WRAP_UP)
-            with (
-                ProgressBar(self.verbose, "Training the best") as bar,
-                contextlib.suppress(KeyboardInterrupt),
-            ):
-                recipes = bagging.best_recipes(found)
-                bagging.train(
-                    draws.fold(key, 4),
-                    recipes,
-                    task,
-                    course,
-                    splits,
-                    trainer,
-                    budget,
-                    members,
-                    bar.advance,
-                )
-                bar.advance(1)
+            members = bagging.train(
+                draws.fold(key, 3), found, task, course, groups, budget, self.verbose
+            )
 
-        nets = [recipe.fold_gains(job.run.params) for job in members]
-        held_out = [job.valid_rows for job in members]
-        if len(nets) < bagging.MEMBERS // 2:
-            best = min(
-                (trial for trial in found.trials if trial.networks), key=lambda trial: trial.score
-            )
-            nets, held_out = (
-                [*nets, *best.networks],
-                [*held_out, *(fold.valid for fold in course.folds)],
-            )
         judged = valid or data
-        every = np.arange(0, len(judged[0]), len(judged[0]) // _MEASURED_ROWS + 1)
-        found, misses = _examine_front(found, judged, course.folds[0].valid, every, target)
-        nets_ = ensembles.calibrated(nets, held_out, judged, target)
-        self._adopt(
-            examples.table,
-            encoder,
-            target,
-            network_=nets_,
-            search_=found,
-            results_=found.columns() | misses,
-        )
+        nets = ensembles.calibrated(*_final_networks(members, found, course), judged, target)
+        found, misses = _examine_front(found, judged, course.folds[0].valid, target)
+        fitted = {"network_": nets, "search_": found, "results_": found.columns() | misses}
+        self._adopt(examples.table, encoder, target, **fitted)
         return self
 
     def _as_estimator(self, trial: Trial) -> Any:
@@ -203,8 +174,8 @@ class BaseGeneticSearch(Ensemble):
             **shared,
         )
         inherited = ("encoder_", "target_", "n_features_in_", "feature_names_in_")
-        vars(single).update({name: vars(self)[name] for name in inherited if name in vars(self)})
-        vars(single).update(network_=(trial.network,), n_iter_=trial.epochs)
+        single._set(**{name: getattr(self, name) for name in inherited if hasattr(self, name)})
+        single._set(network_=(trial.network,), n_iter_=trial.epochs)
         return single
 
     @property
@@ -215,7 +186,7 @@ class BaseGeneticSearch(Ensemble):
 
 @parameters
 class GeneticSearchClassifier(Classifier, BaseGeneticSearch):
-    """Predicts classes or several labels. `BaseGeneticSearch` describes the parameters, but for one.
+    """Predicts classes or several labels. `BaseGeneticSearch` has the other parameters.
 
     Args:
         class_weight: "balanced", or a dict from label to weight.
@@ -264,5 +235,6 @@ class GeneticSearchRegressor(Regressor, BaseGeneticSearch):
                 return self._as_estimator(self.search_.trials[number])
         best = ", ".join(f"{name} {np.nanmin(self.results_[name]):.4g}" for name in bounds)
         raise ValueError(
-            f"No network meets {bounds}. The best found: {best}. Loosen the bound, or search for longer."
+            f"No network meets {bounds}. The best found: {best}. "
+            "Loosen the bound, or search for longer."
         )

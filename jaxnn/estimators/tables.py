@@ -45,7 +45,7 @@ def _kind(column: Cells, texts: list[str]) -> str:
     numeric = [cells.parse(text.replace(",", ".")) is not None for text in filled]
     if all(numeric) and not any(isinstance(value, str) for value in column.values):
         return NUMBER
-    # Many numbers among a little text, or with decimal commas, are numbers: reading them says why not.
+    # Numbers with a little text, or with decimal commas, are numbers: reading them names the fault.
     return NUMBER if sum(numeric) > max(_FEW_VALUES, 0.8 * len(filled)) else NAME
 
 
@@ -53,7 +53,8 @@ def _categories(column: Cells, texts: list[str], codes: np.ndarray) -> tuple[str
     counts = np.bincount(codes)
     if len(texts) > _FEW_VALUES and (counts == 1).sum() > len(codes) / 2:
         warnings.warn(
-            f"Column {column.label} is left out: most of its values occur once, as in identifiers or free text.",
+            f"Column {column.label} is left out: most of its values occur once, "
+            "as in identifiers or free text.",
             stacklevel=2,
         )
         return ()

@@ -1,7 +1,7 @@
 """Encodes each kind of target for training, and turns outputs back into predictions."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -9,7 +9,6 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from jaxnn.core import losses, scaling
-from jaxnn.core.losses import Loss
 from jaxnn.estimators.cells import GAP, Cells
 
 
@@ -39,7 +38,7 @@ class Classes:
     """One label for each row."""
 
     labels: np.ndarray
-    loss: ClassVar[Loss] = staticmethod(losses.cross_entropy)
+    loss = staticmethod(losses.cross_entropy)
 
     @property
     def n_outputs(self) -> int:
@@ -49,7 +48,8 @@ class Classes:
         known = np.isin(y, self.labels)
         if not known.all():
             raise ValueError(
-                f"y has the labels {np.unique(y[~known])}, which are not among the classes {self.labels}."
+                f"y has the labels {np.unique(y[~known])}, "
+                f"which are not among the classes {self.labels}."
             )
         return np.searchsorted(self.labels, y).astype(np.int32)
 
@@ -85,7 +85,7 @@ class Labels:
 
     n_outputs: int
     dtype: str
-    loss: ClassVar[Loss] = staticmethod(losses.binary_cross_entropy)
+    loss = staticmethod(losses.binary_cross_entropy)
 
     @property
     def labels(self) -> np.ndarray:
@@ -115,7 +115,7 @@ class Numbers:
     center: np.ndarray
     spread: np.ndarray
     is_vector: bool
-    loss: ClassVar[Loss] = staticmethod(losses.squared_error)
+    loss = staticmethod(losses.squared_error)
 
     @property
     def n_outputs(self) -> int:
@@ -168,7 +168,8 @@ def fit_labels(y: np.ndarray, classes: Any = None) -> Classes | Labels:
     labels = np.unique(y if classes is None else classes)
     if len(labels) < 2:
         raise ValueError(
-            f"The target y has only one class, {labels.tolist()[0]!r}, so there is nothing to tell apart."
+            f"The target y has only one class, {labels.tolist()[0]!r}, "
+            "so there is nothing to tell apart."
         )
     return Classes(labels)
 

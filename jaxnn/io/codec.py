@@ -50,7 +50,8 @@ class Encoder:
             return {"is": "random state", "state": self.encode(value.get_state())}
         if isinstance(value, jax.tree_util.PyTreeDef):
             return {"is": "tree", "like": self.encode(value.unflatten([_LEAF] * value.num_leaves))}
-        if name := names.name_of(type(value)):
+        kind: Any = type(value)
+        if name := names.name_of(kind):
             return {
                 "is": "object",
                 "class": name,

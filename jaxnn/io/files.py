@@ -77,7 +77,8 @@ def from_bytes(content: bytes, source: str, functions: Functions | None = None) 
         raise ValueError(f"{damaged}: {error}") from None
     if version > FORMAT:
         raise ValueError(
-            f"{source} has format {version}, which is newer than this jaxnn reads ({FORMAT}). Upgrade jaxnn."
+            f"{source} has format {version}, which is newer than this jaxnn reads ({FORMAT}). "
+            "Upgrade jaxnn."
         )
     if metadata.get("sha256") != _checksum(metadata.get("model", ""), arrays):
         raise ValueError(f"{damaged}: its checksum does not match.")
@@ -85,7 +86,8 @@ def from_bytes(content: bytes, source: str, functions: Functions | None = None) 
         return codec.decode(json.loads(metadata["model"]), arrays, functions or {})
     except (KeyError, TypeError) as error:
         raise ValueError(
-            f"{source} holds something that this jaxnn does not know ({error}). A newer one may read it."
+            f"{source} holds something that this jaxnn does not know ({error}). "
+            "A newer one may read it."
         ) from None
 
 

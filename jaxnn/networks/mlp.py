@@ -164,7 +164,7 @@ def from_weights(
     for w, b, f in zip(map(as_array, weights), map(as_array, biases), functions, strict=True):
         if w.ndim != 2 or b.shape != w.shape[:1] or (layers and w.shape[1] != len(layers[-1].bias)):
             raise ValueError(
-                f"Layer {len(layers)} has weights of shape {w.shape} and biases of shape {b.shape}. "
+                f"Layer {len(layers)} has weights of shape {w.shape} and biases of {b.shape}. "
                 "Weights are (units, inputs), and a layer's inputs are the units of the one before."
             )
         dtype = float_type(w, b)
@@ -210,7 +210,7 @@ def _pass_on(h: Array, units: int) -> Array:
 
 
 def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
-    """Computes with rows on the last axis, which is the faster layout, and undoes that at the end."""
+    """Computes with rows on the last axis, which is faster, and undoes that at the end."""
     dtype = float_type(x, net.layers[0].weights)
     net = jax.tree.map(
         lambda w: w.astype(dtype) if jnp.issubdtype(w.dtype, jnp.floating) else w, net

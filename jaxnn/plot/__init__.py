@@ -1,10 +1,11 @@
-"""Pictures of networks and searches. Each function draws on `ax`, or on new axes, and returns them."""
+"""Pictures of networks and searches. Each is drawn on `ax` or on new axes, which are returned."""
 
 try:
     import matplotlib  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        'jaxnn.plot needs matplotlib: run `pip install matplotlib`, or `pip install ".[plot]"` in a clone.'
+        "jaxnn.plot needs matplotlib: run `pip install matplotlib`, "
+        'or `pip install ".[plot]"` in a clone.'
     ) from error
 
 from jaxnn.plot.fits import decision_regions, fitted_curve

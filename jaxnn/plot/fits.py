@@ -44,13 +44,14 @@ def _span(values: np.ndarray) -> np.ndarray:
 def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     """Colours the plane of two inputs by the predicted class, under the rows of `X`.
 
-    `model` is an `mlp.MLP`, a function of a table, or anything with `predict`. Outputs, as opposed
-    to labels, stand for the sorted classes of `y`; a single one picks the second class when positive.
+    `model` is an `mlp.MLP`, a function of a table, or anything with `predict`. A network's outputs
+    stand for the sorted classes of `y`; a single output picks the second class when positive.
     """
     (x, names), y, ax = _numbers(X, 2, "decision_regions"), np.ravel(y), axes(ax)
     across, up = _span(x[:, 0]), _span(x[:, 1])
     predicted = _predict(model, np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), X)
     classes = np.unique(y)
+    regions: np.ndarray
     if predicted.ndim == 1:
         classes = np.union1d(classes, predicted)
         regions = np.searchsorted(classes, predicted)
@@ -73,7 +74,9 @@ def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes
         rasterized=True,
     )
     dots = [
-        ax.scatter(*x[y == label].T, s=18, color=color, edgecolor="white", linewidth=0.4)
+        ax.scatter(
+            x[y == label, 0], x[y == label, 1], s=18, color=color, edgecolor="white", linewidth=0.4
+        )
         for label, color in zip(classes, colors, strict=True)
     ]
     ax.set(xlabel=names[0], ylabel=names[1])

@@ -74,7 +74,7 @@ def _error_axis(ax: Axes, errors: np.ndarray) -> None:
 def search_progress(search: Any, ax: Axes | None = None) -> Axes:
     """Each candidate's error in the order of birth, and the best so far.
 
-    `search` is a `genetic.Result`, or a fitted `GeneticSearchClassifier` or `GeneticSearchRegressor`.
+    `search` is a `genetic.Result`, or a fitted `GeneticSearch` estimator.
     """
     trials, ax = _result(search).trials, axes(ax)
     numbers, errors = np.arange(1, len(trials) + 1), np.array([trial.error for trial in trials])

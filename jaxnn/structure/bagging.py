@@ -4,33 +4,34 @@ A search's own networks all missed the same rows, and were picked for doing well
 members each miss other rows, and are not selected at all, so their average cannot fit the hold-out.
 """
 
-import dataclasses
+import contextlib
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from jaxnn.core import draws
+from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
-from jaxnn.structure import racing, results, spaces
+from jaxnn.structure import problems, racing, results, spaces
 from jaxnn.structure.generations import Budget
 from jaxnn.structure.racing import Course
 from jaxnn.structure.results import Result
 from jaxnn.training import placement, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.recipe import Recipe, Task
-from jaxnn.training.trainer import Trainer
 
 MEMBERS = 8
 MOST_MEMBERS = 32  # more add time to every prediction, and nothing to its accuracy
 _RECIPES = 4
+_VALID_FRACTION = 0.1
 
 
 def best_recipes(found: Result) -> list[Recipe]:
-    """The first seed, which suits most tables, and the best that owe nothing to a parent's weights."""
+    """The first seed, which suits most tables, and the best that did not inherit weights."""
     sound = [trial for trial in found.trials if trial.outcome != results.DIVERGED]
     ranked = (
         sorted((trial for trial in sound if not trial.inherited), key=lambda trial: trial.score)
@@ -54,40 +55,37 @@ def _epochs(course: Course, task: Task, chosen: Recipe, seconds: float) -> int:
 
 def train(
     key: Key,
-    recipes: Sequence[Recipe],
+    found: Result,
     task: Task,
     course: Course,
-    splits: Sequence[Split],
-    trainer: Trainer,
+    groups: Any,
     budget: Budget,
-    done: list[Job],
-    on_progress: Callable[[float], None],
-) -> None:
-    """Trains a member on each split, or on as many as time allows, and adds them to `done`."""
-    seconds = budget.seconds_left()
-    at_once = max(placement.least_chunks(trainer.devices), _RECIPES)
-    each = seconds * placement.least_chunks(trainer.devices) / MEMBERS / 2
-    plans = enumerate(zip(racing.thinned(splits, course.most_rows), itertools.cycle(recipes)))
-    trainer.reuse = 2.0
-    while budget.seconds_left() > 0 and (batch := list(itertools.islice(plans, at_once))):
-        jobs = []
-        for number, (split, chosen) in batch:
-            epochs = _epochs(course, task, chosen, each)
-            steps = epochs * course.batches_on(split)
-            jobs.append(
-                recipe.job(
-                    draws.fold(key, number), chosen, task, split, epochs, course.batch_size, steps
-                )
-            )
-        try:
+    show: bool | None,
+) -> list[Job]:
+    """Trains `MEMBERS` networks, or as many as a time limit allows. Ctrl-C keeps those done."""
+    trainer, seconds = course.trainer, budget.seconds_left()
+    count = MEMBERS if seconds == math.inf else MOST_MEMBERS
+    splits = problems.hold_out(key, trainer.data, trainer.valid, groups, count, _VALID_FRACTION)
+    plans = enumerate(
+        zip(racing.thinned(splits, course.most_rows), itertools.cycle(best_recipes(found)))
+    )
+    workers = placement.least_chunks(trainer.devices)
+    seconds_each = seconds * workers / MEMBERS / 2  # counted costs run short of real ones
+
+    def job(number: int, split: Split, chosen: Recipe) -> Job:
+        epochs = _epochs(course, task, chosen, seconds_each)
+        steps = epochs * course.batches_on(split)
+        own_key = draws.fold(key, number)
+        return recipe.job(own_key, chosen, task, split, epochs, course.batch_size, steps)
+
+    jobs: list[Job] = []
+    trainer.reuse, at_once = 2.0, min(max(workers, _RECIPES), count)
+    with ProgressBar(show, "Training the best") as bar, contextlib.suppress(KeyboardInterrupt):
+        while budget.seconds_left() > 0 and len(jobs) < count:
+            batch = [job(number, *plan) for number, plan in itertools.islice(plans, at_once)]
+            jobs += batch
             trainer.advance(
-                jobs,
-                budget.deadline,
-                lambda share, n=len(jobs): on_progress(share * n / len(splits)),
-            )  # type: ignore[misc]
-        finally:
-            done += [
-                job
-                for job in jobs
-                if job.run.epochs == job.until and job.run.status != Status.DIVERGED
-            ]
+                batch, budget.deadline, lambda done: bar.advance(done * at_once / count)
+            )
+        bar.advance(1)
+    return [j for j in jobs if j.run.epochs == j.until and j.run.status != Status.DIVERGED]

@@ -59,7 +59,7 @@ def elitism(objectives: np.ndarray, count: int) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Operators:
-    """The four steps of a generation. `objectives` has a row of (error, log size) for each member."""
+    """The four steps of a generation. A member's row of `objectives` is (error, log size)."""
 
     select: Callable[[Key, np.ndarray, int], np.ndarray] = tournament
     crossover: Callable[[Key, np.ndarray, np.ndarray], np.ndarray] = uniform_crossover

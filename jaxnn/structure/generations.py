@@ -16,7 +16,6 @@ from jaxnn.structure.evolution import Operators
 from jaxnn.structure.racing import Course, Runner
 from jaxnn.structure.results import Result, Trial
 from jaxnn.training import placement
-from jaxnn.training.trainer import Trainer
 
 _INHERITING = 0.6  # the rest start afresh, which keeps judging the genes themselves
 _REUSE_IN_GENERATION = 1.5  # three rungs, but shapes drift away from their programs
@@ -61,15 +60,14 @@ def _keeping_networks(trials: tuple[Trial, ...], kept: set[int]) -> tuple[Trial,
 def run(
     key: Key,
     course: Course,
-    trainer: Trainer,
     progress: Progress,
     operators: Operators,
     budget: Budget,
     save: Callable[[Progress], None],
     show: bool | None,
 ) -> Result:
-    """Runs generations from `progress` on. Ctrl-C ends it, and keeps the candidates judged so far."""
-    space, started = course.space, time.monotonic()
+    """Runs generations from `progress` on. Ctrl-C ends it, and keeps what was judged so far."""
+    space, trainer, started = course.space, course.trainer, time.monotonic()
     seconds = course.effort * progress.evolution.population_size / 3  # a guess at a generation's
     runners: list[Runner] = []
     ended_by = "generations"
@@ -102,10 +100,7 @@ def run(
                             smallest, trainer, *rivals, 1, budget.deadline + _GRACE, advance_bar
                         )
                     break
-                progress, runners = (
-                    _record(progress, state, runners, course, trainer, operators),
-                    [],
-                )
+                progress, runners = _record(progress, state, runners, course, operators), []
                 save(progress)
                 bar.note(f"best error {min(trial.error for trial in progress.trials):.4g}")
             bar.advance(1)
@@ -126,7 +121,6 @@ def _record(
     state: evolution.State,
     runners: list[Runner],
     course: Course,
-    trainer: Trainer,
     operators: Operators,
 ) -> Progress:
     trials = (
@@ -137,7 +131,7 @@ def _record(
     state = evolution.tell(state, fitness, [runner.size for runner in runners], operators)
     marks = np.vstack([progress.marks, [runner.marks for runner in runners]])
     return Progress(
-        state, _keeping_networks(trials, set(state.survivors)), marks, tuple(trainer.groups)
+        state, _keeping_networks(trials, set(state.survivors)), marks, tuple(course.trainer.groups)
     )
 
 

@@ -7,9 +7,8 @@ together. It runs on the host. `init`, `ask` and `tell` are the algorithm alone,
 >>> from jaxnn import losses
 >>> x = np.linspace(0, 600, 200)[:, None]
 >>> space = MLPSpace(depth=1, width=(1, 16), activation="tanh", waves=0)
->>> found = search(
-...     jax.random.key(0), (x, np.sin(x / 100)), loss=losses.squared_error, space=space, generations=2
-... )
+>>> key, data = jax.random.key(0), (x, np.sin(x / 100))
+>>> found = search(key, data, loss=losses.squared_error, space=space, generations=2)
 >>> bool(abs(found.predict([[157.0]], found.smallest(tolerance=0.01))[0, 0] - 1) < 0.1)
 True
 """
@@ -51,8 +50,9 @@ from jaxnn.training import recipe
 from jaxnn.training.trainer import Trainer
 
 __all__ = [
-    "Choice", "Integer", "MLPSpace", "Operators", "Real", "Result", "Space", "State", "Trial", "ask",
-    "elitism", "gaussian_mutation", "init", "search", "tell", "tournament", "uniform_crossover",
+    "Choice", "Integer", "MLPSpace", "Operators", "Real", "Result", "Space", "State", "Trial",
+    "ask", "elitism", "gaussian_mutation", "init", "search", "tell", "tournament",
+    "uniform_crossover",
 ]  # fmt: skip
 
 GENERATIONS = 6
@@ -83,8 +83,8 @@ def search(
 
     Args:
         key: fixes the result on the same devices, unless `max_time` cuts in.
-        data: `(x, y)` or `(x, y, sample_weight)` in any unit, with labels of any kind. With your own
-            `Space`, any pytree of arrays, used as it is.
+        data: `(x, y)` or `(x, y, sample_weight)` in any unit, with labels of any kind. With your
+            own `Space`, any pytree of arrays, used as it is.
         loss: one of `jaxnn.losses`, or your own. A `Space` has its own objective instead.
         space: what to explore; by default `MLPSpace()`.
         valid: rows to judge the candidates on. By default a fifth of `data` is held out.
@@ -118,8 +118,8 @@ def search(
         problem = problems.prepare(data, valid, loss, space)
     else:
         problem = Problem(problems.with_typed_keys(space), data, valid)
-    course, trainer = set_course(key, problem, groups, folds, epochs, batch_size, max_time, devices)
-    found = evolve(key, course, trainer, budget, population_size, operators, checkpoint, progress)
+    course = set_course(key, problem, groups, max_time, epochs, folds, batch_size, devices)
+    found = evolve(key, course, budget, population_size, checkpoint, progress, operators)
     return dataclasses.replace(found, classes=problem.classes)
 
 
@@ -137,12 +137,12 @@ def set_course(
     key: Key,
     problem: Problem,
     groups: Any,
-    folds: int | None,
-    epochs: int | None,
-    batch_size: int | None,
     max_time: float | None,
-    devices: Sequence[Any] | None,
-) -> tuple[racing.Course, Trainer]:
+    epochs: int | None,
+    folds: int | None = None,
+    batch_size: int | None = None,
+    devices: Sequence[Any] | None = None,
+) -> racing.Course:
     """Checks the data, holds rows out, and fills in the defaults that `search` describes."""
     for name, value in (("folds", folds), ("epochs", epochs), ("batch_size", batch_size)):
         if value is not None:
@@ -169,27 +169,24 @@ def set_course(
     most_rows = int(np.clip(affordable, 1024, _MOST_EPOCH_ROWS))
     effort = 0.2 if max_time is None else float(np.clip(max_time / 80, 0.1, 30))
     batch_size = batch_size or recipe.batch_size(rows)
-    course = racing.Course(
-        space, racing.thinned(held, most_rows), most_rows, batch_size, epochs, effort
-    )
     trainer = Trainer(
         data, valid, devices=devices, activations=space.activations, epoch_rows=most_rows
     )
-    return course, trainer
+    held = racing.thinned(held, most_rows)
+    return racing.Course(space, trainer, held, most_rows, batch_size, epochs, effort)
 
 
 def evolve(
     key: Key,
     course: racing.Course,
-    trainer: Trainer,
     budget: Budget,
     population_size: int,
-    operators: Operators,
     checkpoint: str | os.PathLike[str] | None,
     show: bool | None,
+    operators: Operators = OPERATORS,
 ) -> Result:
     """Runs the search on a course, from the checkpoint if there is one."""
-    space = course.space
+    space, trainer = course.space, course.trainer
     state = init(draws.fold(key, 1), space.genes, population_size, space.seeds)
     progress = checkpoints.Progress(state, (), np.zeros((0, len(racing.RUNGS))), ())
     save: Any = lambda progress: None  # noqa: E731
@@ -208,6 +205,4 @@ def evolve(
         progress = checkpoints.resume(checkpoint, progress, space, fingerprint)
         save = functools.partial(checkpoints.update, checkpoint, fingerprint=fingerprint)
     trainer.groups = list(progress.groups)
-    return generations.run(
-        draws.fold(key, 2), course, trainer, progress, operators, budget, save, show
-    )
+    return generations.run(draws.fold(key, 2), course, progress, operators, budget, save, show)

@@ -34,7 +34,7 @@ def crowding(objectives: np.ndarray) -> np.ndarray:
 
 
 def order(objectives: np.ndarray) -> np.ndarray:
-    """The points from best to worst: by rank, then the least crowded, then by the first objective."""
+    """The points from best to worst: by rank, then room, then the first objective."""
     objectives = np.where(np.isfinite(objectives), objectives, np.nan)
     rank, room = ranks(objectives), np.zeros(len(objectives))
     for front in np.unique(rank):

@@ -66,7 +66,7 @@ def prepare(data: Any, valid: Any, loss: Loss, space: MLPSpace) -> Problem:
     x, y, *weights = arrays = _arrays(data, "data")
     inputs = scaling.fit(list(x.T))
     classes = _classes(y) if loss is losses.cross_entropy and y.size == len(y) else None
-    center, spread = 0.0, 1.0
+    center, spread = np.zeros(1), np.ones(1)
     if classes is None:
         checks.check_finite(y, "The target")
     if loss in _REGRESSION:
@@ -82,7 +82,7 @@ def prepare(data: Any, valid: Any, loss: Loss, space: MLPSpace) -> Problem:
         if classes is not None:
             y = _class_numbers(y, classes)
         else:
-            y = ((y.reshape(len(y), -1) - np.float64(center)) / spread).astype(np.float32)
+            y = ((y.reshape(len(y), -1) - center) / spread).astype(np.float32)
         return (inputs(x).astype(np.float32), y, *(w.astype(np.float32) for w in weights))
 
     def finish(net: MLP) -> MLP:

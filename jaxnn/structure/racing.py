@@ -41,6 +41,7 @@ class Course:
     """
 
     space: Space
+    trainer: Trainer
     folds: Sequence[Split]
     most_rows: int
     batch_size: int

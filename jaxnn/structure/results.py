@@ -110,7 +110,7 @@ class Result:
         return outputs if self.classes is None else self.classes[outputs.argmax(axis=-1)]
 
     def columns(self) -> dict[str, list[Any]]:
-        """The trials as a table, which `pandas.DataFrame` takes. A gene that did not count is None."""
+        """The trials as a table for `pandas.DataFrame`. A gene that did not count is None."""
         fields = [
             f.name for f in dataclasses.fields(Trial) if f.name not in ("candidate", "networks")
         ]

@@ -63,7 +63,7 @@ def inherit_units(parent: MLP, child: MLP) -> MLP:
     """Copies the parent's strongest units into the child; the child's extra ones stay fresh."""
     assert parent.features is not None and child.features is not None
 
-    def overwritten(fresh: Any, trained: Any) -> np.ndarray:
+    def overwritten(fresh: Any, trained: Any) -> Any:
         shared = min(len(fresh), len(trained))
         return np.concatenate([trained[:shared], fresh[shared:]])
 

@@ -15,7 +15,6 @@ and `vmap`, and `step` under `grad`.
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxnn.core import batching

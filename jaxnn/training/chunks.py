@@ -32,8 +32,8 @@ class Job:
     until: int
     objective: Any
     score: Any = None
-    rows: np.ndarray | None = None
-    valid_rows: np.ndarray | None = None
+    rows: Any = None
+    valid_rows: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,7 +111,8 @@ class Chunk:
     def _stack_run(self) -> Run:
         runs = [loop.without_history(member.job.run) for member in self.members]
         columns = zip(*map(jax.tree.leaves, runs), strict=True)
-        tree, template = jax.tree.structure(runs[0]), self.template
+        tree: Any = jax.tree.structure(runs[0])
+        template = self.template
         if template is None:
             return tree.unflatten(map(self._stack, columns))
 
@@ -159,7 +160,7 @@ class Chunk:
             if self.template is not None:
                 leaves = [x[self._places[lane]] if _is_packed(x) else x for x in leaves]
             before = member.job.run
-            after = jax.tree.structure(loop.without_history(before)).unflatten(leaves)
+            after = jax.tree.unflatten(jax.tree.structure(loop.without_history(before)), leaves)
             history = table[lane, : after.epochs - before.epochs]
             member.job.run = loop.with_history(after, before.history, history)
         self.__dict__.pop("_places", None)

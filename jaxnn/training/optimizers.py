@@ -127,7 +127,7 @@ def make(rule: Any, rate: Any, decay: Any, scales: Packed, options: dict[str, An
         rate = DEFAULT_RATE if rate is None else rate
     elif rate is not None or decay is not None or options:
         raise ValueError(
-            "An Optax object has its own settings, so rate, decay and the like cannot be given with "
-            "it. Pass the factory instead (optimizer=optax.adam, rate=1e-3), or chain them in."
+            "An Optax object has its own settings, so rate, decay and the like cannot go with it. "
+            "Pass the factory instead (optimizer=optax.adam, rate=1e-3), or chain them in."
         )
     return Optimizer(rule, _setting("rate", rate), _setting("decay", decay), scales, hide(options))

@@ -1,8 +1,8 @@
 """Trains many networks at once, on every core and device.
 
 The arguments are those of `backprop.fit`, except that a list gives each member its own value.
-Members may differ in seed, rate, rows, activation, depth and widths; given the same key, each trains
-as it would alone. This runs on the host: to train equal networks inside `jit`, vmap `backprop.fit`.
+Members may differ in seed, rate, rows, activation, depth and widths; given the same key, each
+trains as it would alone. This runs on the host: inside `jit`, vmap `backprop.fit` instead.
 
 >>> from jaxnn import losses, mlp
 >>> key = jax.random.key(0)

@@ -110,7 +110,7 @@ def init(key: Key, recipe: Recipe, task: Task) -> MLP:
     stage = features.init(
         draws.fold(key, 0), task.n_inputs, task.columns, recipe.waves, recipe.frequency
     )
-    sizes = (len(stage.gain), *recipe.hidden, task.n_outputs)
+    sizes = (task.n_inputs + len(stage.frequency), *recipe.hidden, task.n_outputs)
     net = mlp.init(
         draws.fold(key, 1), sizes, recipe.activations, initializer=_unit_variance, dtype=np.float32
     )

@@ -1,8 +1,6 @@
-"""The host's side of training a population: group the jobs, compile, and keep every core busy."""
+"""The host's side of training a population: make chunks of the jobs, and keep every core busy."""
 
 import collections
-import contextlib
-import functools
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -16,10 +14,9 @@ from jaxnn.core import batching
 from jaxnn.core.activations import Activation
 from jaxnn.core.activations import name as activation_name
 from jaxnn.core.arrays import next_power_of_two, pad_rows
-from jaxnn.core.compiling import KEPT_PROGRAMS, signature
 from jaxnn.core.records import PyTree, hide
 from jaxnn.core.status import Status
-from jaxnn.training import chunks, grouping, padding, placement
+from jaxnn.training import chunks, grouping, padding, placement, programs
 from jaxnn.training import epochs as loop
 from jaxnn.training.chunks import Chunk, Job, Member
 from jaxnn.training.epochs import Part
@@ -28,44 +25,10 @@ from jaxnn.training.grouping import Group
 _SEGMENT_COST = 3e5  # microseconds of counted work between looks at the clock and at Ctrl-C
 _ROUNDED_ROWS = 2**16  # up to here, copying the data costs less than compiling for its length
 
-_CPU_OPTIONS = {
-    "xla_backend_optimization_level": 1,  # compiles faster, and runs no slower
-    "xla_cpu_multi_thread_eigen": False,  # each core has a chunk of its own
-    "xla_cpu_prefer_vector_width": 512,
-}
-_BRIEF_OPTIONS = {
-    "xla_cpu_use_fusion_emitters": False
-}  # compiles in a third of the time, runs slower
-
 
 def _capacity(rows: int) -> int:
     """A row count that many data sets share."""
     return rows if rows > _ROUNDED_ROWS else max(loop.VALID_BATCH, next_power_of_two(rows))
-
-
-@functools.lru_cache(maxsize=KEPT_PROGRAMS)
-def _programs(_: Hashable) -> tuple[Any, dict[Any, Any]]:
-    """A function to lower, and its `_compiler` for each device."""
-    return jax.jit(lambda *arguments: chunks.train(*arguments)), {}
-
-
-def _compiler(lowered: Any, device: Any, brief: bool) -> Callable[[], Any]:
-    lock = threading.Lock()
-
-    @functools.cache
-    def compile_now() -> Any:
-        # XLA's options come and go between releases, and these are only for speed.
-        wishes = [_CPU_OPTIONS | _BRIEF_OPTIONS] * brief + [_CPU_OPTIONS]
-        for options in wishes if device.platform == "cpu" else ():
-            with contextlib.suppress(jax.errors.JaxRuntimeError):
-                return lowered.compile(options)
-        return lowered.compile()
-
-    def compile_once() -> Any:
-        with lock:
-            return compile_now()
-
-    return compile_once
 
 
 class Trainer:
@@ -74,10 +37,12 @@ class Trainer:
     Args:
         data, valid: pytrees of NumPy arrays. Without `valid`, a job's `valid_rows` are in `data`.
         devices: where to train; by default on every device of every process.
-        reuse: how many times the next call's work is expected in all.
         activations: those that later jobs may use, so that the programs serve them too.
         epoch_rows: if given, an epoch is a random sample of at most this many rows.
-        groups: those of an earlier trainer, whose work this one continues.
+
+    Attributes:
+        reuse: how many times the next call's work is expected in all.
+        groups: the padded shapes compiled so far, which later calls reuse if `reuse` is above 1.
     """
 
     def __init__(
@@ -86,17 +51,16 @@ class Trainer:
         valid: PyTree = None,
         *,
         devices: Sequence[Any] | None = None,
-        reuse: float = 1.0,
         activations: Sequence[Activation] = (),
         epoch_rows: int | None = None,
-        groups: Sequence[Group] = (),
     ) -> None:
-        self.groups = list(groups)
+        self.groups: list[Group] = []
         self.data, self.valid = data, valid
         self.devices = list(devices or jax.devices())
         self._local = [d for d in self.devices if d.process_index == jax.process_index()]
         self._machine = placement.machine(self._local[0])
-        self.reuse, self._activations, self._epoch_rows = reuse, tuple(activations), epoch_rows
+        self.reuse = 1.0
+        self._activations, self._epoch_rows = tuple(activations), epoch_rows
         self._placed: dict[Any, tuple[PyTree, PyTree]] = {}
 
     def _data_on(self, device: Any) -> tuple[PyTree, PyTree]:
@@ -124,11 +88,8 @@ class Trainer:
             data = self.data if self.valid is None else self.valid
             valid = self._part(score, data, job.valid_rows, loop.VALID_BATCH, None)
         plain = run.state.layout.flat and not run.state.frozen and run.state.merge is None
-        frame, shape, activations = (plain and padding.describe(run.state.params)) or (
-            None,
-            None,
-            (),
-        )
+        described = padding.describe(run.state.params) if plain else None
+        frame, shape, activations = described or (None, None, ())
         parts = tuple((jax.tree.structure(p), int(p.rows.batches)) for p in (train, valid) if p)
         family = frame, chunks.kind(run, frame is not None), parts
         return family, Member(job, train, valid, shape, activations)
@@ -158,7 +119,7 @@ class Trainer:
 
         made = []
         for (shape, lanes, brief), group_members in batches.items():
-            template = frame and padding.template(frame, shape, options)
+            template = padding.template(frame, shape, options) if frame else None
             counts = grouping.count(frame, shape) if frame else counts
             epoch_cost = float(costs.chunk_step(counts, lanes) * rows.batches)
             group_members.sort(key=lambda member: -member.epochs)
@@ -203,7 +164,7 @@ class Trainer:
             if device in self._local:
                 queues[chunk.program, device].append(chunk)
         costs = {name: sum(chunk.cost for chunk in queue) for name, queue in queues.items()}
-        cancelled, x64 = threading.Event(), jax.config.jax_enable_x64
+        cancelled, x64 = threading.Event(), programs.setting("jax_enable_x64")
 
         def should_stop() -> bool:
             return cancelled.is_set() or time.monotonic() > deadline
@@ -228,7 +189,9 @@ class Trainer:
             for name in sorted(queues, key=lambda name: -costs[name]):
                 if not should_stop():
                     queue, device = queues[name], name[1]
-                    drains.append((queue, device, self._program(queue[0], device)))
+                    arguments = queue[0].arguments(*self._data_on(device))
+                    program = programs.prepare(arguments, device, queue[0].brief)
+                    drains.append((queue, device, program))
                     tasks.append(pools[device].submit(drain, *drains[-1]))
             tasks += [pools[work[1]].submit(drain, *work) for work in drains * (threads - 1)]
             for task in futures.as_completed(tasks):
@@ -240,22 +203,12 @@ class Trainer:
         if len(self._local) < len(self.devices):
             _exchange(planned, self._local)
 
-    def _program(self, chunk: Chunk, device: Any) -> Callable[[], Any]:
-        """A function that gives the chunk's executable, and compiles it on the first call."""
-        arguments = chunk.arguments(*self._data_on(device))
-        settings = jax.config.jax_enable_x64, jax.config.jax_default_matmul_precision
-        function, programs = _programs((signature(arguments), settings, chunk.brief))
-        if device not in programs:
-            # Tracing stays in this thread, where the caller's JAX settings hold.
-            programs[device] = _compiler(function.lower(*arguments), device, chunk.brief)
-        return programs[device]
-
     def _run(
         self, chunk: Chunk, device: Any, executable: Any, should_stop: Callable[[], bool]
     ) -> None:
         run, train, valid, left = chunk.arguments(*self._data_on(device))
         segment = int(np.clip(_SEGMENT_COST // chunk.epoch_cost, 1, chunks.SEGMENT_EPOCHS))
-        tables = []
+        tables: list[np.ndarray] = []
         while left.any() and not (tables and should_stop()):
             run, table = executable(run, train, valid, np.minimum(left, segment))
             tables.append(np.asarray(table)[..., :segment, :])
@@ -276,5 +229,5 @@ def _exchange(planned: list[tuple[Chunk, Any]], local: list[Any]) -> None:
         }
     )
     for number, (job, _) in enumerate(jobs):
-        tree = jax.tree.structure(job.run)
+        tree: Any = jax.tree.structure(job.run)
         job.run = tree.unflatten(arrays[f"{number}/{place}"] for place in range(tree.num_leaves))

@@ -130,7 +130,7 @@ def test_a_mixed_frame_with_gaps_is_learnt_and_survives_reordering_and_saving(re
     loaded = jaxnn.load("model")
     np.testing.assert_array_equal(loaded.predict(frame.iloc[:, ::-1]), regressor.predict(frame))
     assert np.isfinite(loaded.predict(frame.assign(kind="new"))).all()
-    with pytest.raises(ValueError, match="Missing: ..size"):
+    with pytest.raises(ValueError, match=r"Missing: ..size"):
         loaded.predict(frame.drop(columns="size"))
 
 
@@ -305,7 +305,7 @@ def test_ctrl_c_in_the_final_training_still_gives_a_model(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("jaxnn.structure.bagging.train", interrupt)
+    monkeypatch.setattr("jaxnn.training.recipe.job", interrupt)
     assert GeneticSearchClassifier(**SEARCH).fit(X, Y).score(X, Y) > 0.9
 
 

@@ -98,6 +98,7 @@ def test_the_file_of_format_1_opens():
     assert saved["estimators"]["stream"].partial_fit(table, table["size"].fillna(0)).n_iter_ == 2
     assert mlp.apply(saved["network"], [1.0, 2.0]).tolist() == [3.5]  # relu(1 + 2 * 2 - 1) - 0.5
     assert backprop.resume(saved["run"], REGRESSION, ([[1.0, 2.0]], [0.0]), epochs=1).epochs == 3
+    assert (saved["result"].predict(saved["result says"][0]) == saved["result says"][1]).all()
     assert len(genetic.ask(saved["evolution"])[0]) == 2
 
 

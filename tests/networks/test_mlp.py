@@ -73,7 +73,8 @@ def test_steepness_multiplies_the_net_input_and_has_a_gradient():
 def test_derivatives_match_finite_differences_in_both_modes(x64):
     net, x = mlp.init(KEY, (9, 5, 4, 2), "tanh", steepness=True), curve(4, dtype=float)[0]
     stage = jax.tree.map(np.float64, features.init(KEY, 3, 2, 3, 0.3))
-    assert mlp.apply(net := dataclasses.replace(net, features=stage), x).dtype == np.float64
+    net = dataclasses.replace(net, features=stage)
+    assert mlp.apply(net, x).dtype == np.float64
     check_grads(jax.jit(mlp.apply), (net, x), order=2, eps=1e-6)
 
 

@@ -34,9 +34,8 @@ def mixed_networks(steepness=False, waves=None):
         net = mlp.init(draws.fold(KEY, i), (3 + added, *hidden, 1), activation, steepness=steepness)
         if waves is not None:
             stage = jax.tree.map(
-                lambda w: w.astype(net.layers[0].bias.dtype),
-                features.init(KEY, 3, 2, waves[i], 0.3),
-            )  # noqa: B023
+                jnp.asarray(0.0).dtype.type, features.init(KEY, 3, 2, waves[i], 0.3)
+            )
             net = dataclasses.replace(net, features=stage)
         nets.append(net)
     return nets
