@@ -22,7 +22,17 @@ def float_type(*arrays: Array) -> np.dtype:
 
 def as_array(values: Any) -> Array:
     """Leaves JAX arrays where they are, and turns lists and frames into NumPy arrays."""
-    return values if isinstance(values, jax.Array) else np.asarray(values)
+    if isinstance(values, jax.Array):
+        return values
+    array = keeping_types(values, np.asarray(values))
+    # A frame of booleans and floats arrives as objects.
+    return array.astype(float) if array.dtype == object and array.ndim == 2 else array
+
+
+def keeping_types(values: Any, array: np.ndarray) -> np.ndarray:
+    """`array`, unless NumPy made text of a list that may have held numbers or gaps too."""
+    is_suspect = isinstance(values, list | tuple) and array.dtype.kind == "U"
+    return np.array(values, object) if is_suspect else array
 
 
 def pad_rows(array: np.ndarray, rows: int) -> np.ndarray:

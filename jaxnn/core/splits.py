@@ -19,6 +19,11 @@ class Split(NamedTuple):
     train: np.ndarray
     valid: Any  # None for no validation
 
+    @property
+    def holds_out(self) -> bool:
+        """Whether the validation rows are other rows than the training rows of the same data."""
+        return self.valid is not None and self.valid[0] not in self.train
+
 
 def distinct_rows(inputs: PyTree) -> np.ndarray:
     """Numbers the rows from 0, giving copies the same number."""
@@ -32,6 +37,19 @@ def distinct_rows(inputs: PyTree) -> np.ndarray:
             bits = (table[start : start + block].astype(np.float64) + 0.0).view(np.uint64)
             hashes[start : start + block] += ((bits ^ (bits >> 29)) * factors).sum(axis=1)
     return np.unique(hashes, return_inverse=True)[1]
+
+
+def _copies(inputs: PyTree, targets: PyTree) -> np.ndarray:
+    """A number for each row, shared by those that must stay together."""
+    units = distinct_rows(inputs)
+    kinds = units.max() + 1
+    # Inputs that take few values, or that are measured again and again, will recur in new rows too.
+    # Holding one of them out whole would ask for what cannot be learnt.
+    if kinds < len(units) / 20 or (
+        kinds < len(units) / 5 and distinct_rows((inputs, targets)).max() > 1.1 * kinds
+    ):
+        return np.arange(len(units))
+    return units
 
 
 def _deal(key: Key, units: np.ndarray, labels: np.ndarray, parts: int) -> np.ndarray:
@@ -50,6 +68,7 @@ def split(
     count: int,
     fraction: float,
     *,
+    targets: PyTree = None,
     labels: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     weights: np.ndarray | None = None,
@@ -60,7 +79,9 @@ def split(
     `labels` are spread evenly; a class too rare to share stays in training. Rows of no weight are
     left out. Where nothing can be spared, the training rows are the validation rows.
     """
-    units = distinct_rows(inputs) if groups is None else np.unique(groups, return_inverse=True)[1]
+    units = (
+        _copies(inputs, targets) if groups is None else np.unique(groups, return_inverse=True)[1]
+    )
     rows = (
         np.arange(len(units), dtype=np.int32)
         if weights is None

@@ -100,7 +100,9 @@ class TableEstimator(BaseEstimator, abc.ABC):
         """Replaces all that an earlier fit left."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        validate_data(self, table, skip_check_array=True)
+        fitted["n_features_in_"] = len(encoder.columns)
+        if encoder.names and all(isinstance(name, str) for name in table.columns):
+            fitted["feature_names_in_"] = np.array(encoder.names, object)
         self._set(encoder_=encoder, target_=target, **fitted)
 
     def _set(self, **fitted: Any) -> None:
@@ -155,15 +157,23 @@ class Classifier(ClassifierMixin, TableEstimator):
         return targets.read_labels(y, type(self).__name__)
 
     def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
-        return targets.fit_labels(examples.y, classes)
+        target = targets.fit_labels(examples.y, classes)
+        named = self.class_weight if isinstance(self.class_weight, dict) else {}
+        unknown = set(named) - set(target.labels.tolist())
+        # A fold may lack a class, but then it has a weight for each of the others.
+        if unknown and set(target.labels.tolist()) - set(named):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {target.labels}.")
+        return target
 
     def _examples(self, table: Any, y: Any, sample_weight: Any) -> Examples:
         examples = super()._examples(table, y, sample_weight)
         if self.class_weight is None:
             return examples
-        weights = compute_sample_weight(self.class_weight, examples.y) * (
-            1 if examples.weights is None else examples.weights
-        )
+        if isinstance(self.class_weight, dict) and examples.y.ndim == 1:
+            weights = np.array([self.class_weight.get(y, 1) for y in examples.y.tolist()], float)
+        else:
+            weights = compute_sample_weight(self.class_weight, examples.y)
+        weights *= 1 if examples.weights is None else examples.weights
         checks.check_sample_weights(weights, "class_weight")
         return dataclasses.replace(examples, weights=weights)
 

@@ -9,6 +9,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
+from jaxnn.core.arrays import keeping_types
+
 GAP = ""
 _GAP_SPELLINGS = {"", "None", "nan", "NaN", "<NA>", "NaT"}
 _WHOLE = re.compile(r"-?\d+\.0")
@@ -88,11 +90,21 @@ def _of_series(series: Any) -> Cells:
 
 def as_matrix(table: Any) -> np.ndarray:
     """A 2-D array of any type, with scikit-learn's errors for sparse, empty or complex input."""
-    matrix = check_array(table, dtype=None, ensure_all_finite=False)
-    # NumPy would turn the numbers of a mixed list into text.
-    return (
-        np.array(table, object) if isinstance(table, list) and matrix.dtype.kind == "U" else matrix
-    )
+    return keeping_types(table, check_array(table, dtype=None, ensure_all_finite=False))
+
+
+def few_plain_numbers(table: Any, most_rows: int) -> np.ndarray | None:
+    """The table as one matrix, which is quicker than by columns, if it is short and all numbers."""
+    shape: Any = getattr(table, "shape", ())
+    if len(shape) != 2 or not 0 < shape[0] <= most_rows:
+        return None
+    # pandas gives objects where dates meet numbers, but polars gives numbers in some other unit.
+    if not isinstance(table, np.ndarray) and not nw.dependencies.is_pandas_dataframe(table):
+        types = nw.from_native(table, eager_only=True).schema.values()
+        if not all(dtype.is_numeric() for dtype in types):
+            return None
+    matrix = np.asarray(table)
+    return matrix if matrix.dtype.kind in "biuf" and not np.isinf(matrix).any() else None
 
 
 def read(table: Any) -> list[Cells]:

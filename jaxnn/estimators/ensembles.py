@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from jaxnn.core import packing
+from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
 from jaxnn.estimators import tables
 from jaxnn.estimators.base import Data, Examples, TableEstimator
@@ -76,14 +77,16 @@ def sound(runs: Sequence[Run]) -> list[int]:
 
 
 def calibrated(
-    nets: Sequence[MLP], held_out: Sequence[np.ndarray], data: Data, target: Target
+    nets: Sequence[MLP], splits: Sequence[Split], data: Data, valid: Data | None, target: Target
 ) -> tuple[MLP, ...]:
     """Sharpens classifiers alike, so that their probabilities fit the rows each one held out."""
-    if not isinstance(target, Classes):
+    if not isinstance(target, Classes) or not (valid or all(split.holds_out for split in splits)):
         return tuple(nets)
-    samples = [rows[:: len(rows) // _CALIBRATION_ROWS + 1] for rows in held_out]
+    data = valid or data
+    samples = [rows[:: len(rows) // _CALIBRATION_ROWS + 1] for _, rows in splits]
     rows, places = np.unique(np.concatenate(samples), return_inverse=True)
     members = np.repeat(np.arange(len(nets)), list(map(len, samples)))
-    logits = committee.gather(nets).outputs(data[0][rows])[members, places]
+    x = data[0][rows, : nets[0].sizes[0]]  # without any spare columns
+    logits = committee.gather(nets).outputs(x)[members, places]
     factor = target.sharpness(logits, *(part[rows][places] for part in data[1:]))
     return tuple(recipe.rescale_outputs(net, factor) for net in nets)

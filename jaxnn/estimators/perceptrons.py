@@ -136,10 +136,16 @@ class BaseMLP(Ensemble):
         epochs = self._count("max_iter", recipe.epochs(len(examples.y)))
 
         data = examples.encode(encoder, target, width)
-        valid = own_valid and own_valid.encode(encoder, target, width)
+        valid = own_valid.encode(encoder, target, width) if own_valid else None
         if self.early_stopping or valid:
             splits = problems.hold_out(
-                draws.fold(key, 0), data, valid, groups, self.n_members, self.validation_fraction
+                draws.fold(key, 0),
+                task.validation,
+                data,
+                valid,
+                groups,
+                self.n_members,
+                self.validation_fraction,
             )
         else:
             splits = [Split(np.arange(len(examples.y), dtype=np.int32), None)] * self.n_members
@@ -160,9 +166,8 @@ class BaseMLP(Ensemble):
 
         jobs = [jobs[number] for number in ensembles.sound([job.run for job in jobs])]
         nets = tuple(_without_spare_inputs(job.run.params, encoder.n_outputs) for job in jobs)
-        x, *rest = valid or data
-        held_out = [job.rows if job.valid_rows is None else job.valid_rows for job in jobs]
-        nets = ensembles.calibrated(nets, held_out, (x[:, : encoder.n_outputs], *rest), target)
+        splits = [Split(job.rows, job.valid_rows) for job in jobs]
+        nets = ensembles.calibrated(nets, splits, data, valid, target)
         self._adopt(examples.table, encoder, target, network_=nets, **_records(jobs))
         return self
 

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxnn.core import draws
 from jaxnn.core.records import Key
+from jaxnn.core.splits import Split
 from jaxnn.estimators import ensembles
 from jaxnn.estimators.base import Classifier, Data, Regressor, parameters
 from jaxnn.estimators.ensembles import Ensemble
@@ -29,22 +30,22 @@ _MEASURED_ROWS = 20_000
 
 def _final_networks(
     members: list[Job], found: Result, course: Course
-) -> tuple[list[MLP], list[np.ndarray]]:
-    """The networks to average, and the rows each held out. The search's best make up a shortage."""
+) -> tuple[list[MLP], list[Split]]:
+    """The networks to average, and their splits. The search's best make up a shortage."""
     nets = [recipe.fold_gains(job.run.params) for job in members]
-    held_out = [job.valid_rows for job in members]
+    splits = [Split(job.rows, job.valid_rows) for job in members]
     if len(nets) < bagging.MEMBERS // 2:
         best = min((t for t in found.trials if t.networks), key=lambda trial: trial.score)
         nets += best.networks
-        held_out += [fold.valid for fold in course.folds]
-    return nets, held_out
+        splits += course.folds
+    return nets, splits
 
 
 def _examine_front(
-    found: Result, data: Data, rows: np.ndarray, target: Target
+    found: Result, fold: Split, data: Data, valid: Data | None, target: Target
 ) -> tuple[Result, dict[str, list[Any]]]:
     """Calibrates the front's classifiers, or measures its regressors in the target's units."""
-    front = results.front_of(found.trials)
+    data, rows, front = valid or data, fold.valid, results.front_of(found.trials)
     gathered = committee.gather([found.trials[number].network for number in front])
     trials, misses = list(found.trials), {}
     if isinstance(target, Numbers):
@@ -57,7 +58,7 @@ def _examine_front(
         for name, values in (("rmse", np.sqrt(squares)), ("max_error", worst)):
             measured = dict(zip(front, (values * target.spread).max(axis=1).tolist(), strict=True))
             misses[name] = [measured.get(number, np.nan) for number in range(len(trials))]
-    else:
+    elif valid or fold.holds_out:
         for number, logits in zip(front, gathered.outputs(data[0][rows]), strict=True):
             factor = target.sharpness(logits, *(part[rows] for part in data[1:]))
             sharpened = recipe.rescale_outputs(trials[number].network, factor)
@@ -91,7 +92,8 @@ class BaseGeneticSearch(Ensemble):
         network_: a tuple of `mlp.MLP`, whose predictions are averaged.
         n_weights_: the weights of all those together.
         results_: a dict of columns, with one row for each candidate.
-        search_: the `genetic.Result`; printing it shows the front.
+        search_: the `genetic.Result`; printing it shows the front. Its networks work on encoded
+            rows and targets, so use `smallest` to predict with one.
     """
 
     _single: ClassVar[type[BaseMLP]]
@@ -133,7 +135,7 @@ class BaseGeneticSearch(Ensemble):
         examples, own_valid, encoder, target = self._read(X, y, sample_weight, X_val, y_val)
         data, valid = (
             examples.encode(encoder, target),
-            own_valid and own_valid.encode(encoder, target),
+            own_valid.encode(encoder, target) if own_valid else None,
         )
         task, key = ensembles.task_for(encoder, target), self._key()
 
@@ -149,9 +151,8 @@ class BaseGeneticSearch(Ensemble):
                 draws.fold(key, 3), found, task, course, groups, budget, self.verbose
             )
 
-        judged = valid or data
-        nets = ensembles.calibrated(*_final_networks(members, found, course), judged, target)
-        found, misses = _examine_front(found, judged, course.folds[0].valid, target)
+        nets = ensembles.calibrated(*_final_networks(members, found, course), data, valid, target)
+        found, misses = _examine_front(found, course.folds[0], data, valid, target)
         fitted = {"network_": nets, "search_": found, "results_": found.columns() | misses}
         self._adopt(examples.table, encoder, target, **fitted)
         return self

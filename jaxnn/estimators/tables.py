@@ -71,7 +71,9 @@ def _describe(column: Cells) -> tuple[Column, np.ndarray | None]:
             return Column(NAME, _categories(column, texts, codes)), None
     numbers = column.numbers(kind == DATE)
     gaps = np.isnan(numbers)
-    return Column(kind, flags_gaps=bool(gaps.any() and not gaps.all())), numbers
+    if gaps.all():
+        return Column(NAME), None  # so that whatever it holds later is ignored
+    return Column(kind, flags_gaps=bool(gaps.any())), numbers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,15 +164,9 @@ class TableEncoder:
         """Encodes `table`, adding columns of zeros up to `width`."""
         places, width = self._places(cells.column_names(table)), width or self.n_outputs
         block = _BLOCK_NUMBERS // len(self.columns) + 1
-        if (
-            places is None
-            and self.n_numbers == len(self.columns)
-            and len(getattr(table, "shape", ())) == 2
-            and 0 < table.shape[0] <= block
-        ):
-            # The short way, for a few rows of plain numbers.
-            matrix = np.asarray(table)
-            if matrix.ndim == 2 and matrix.dtype.kind in "biuf" and not np.isinf(matrix).any():
+        if places is None and self.n_numbers == len(self.columns):
+            matrix = cells.few_plain_numbers(table, block)
+            if matrix is not None:
                 out = np.zeros((len(matrix), width), np.float32)
                 self._write_numbers(matrix, out)
                 return out
@@ -206,5 +202,5 @@ def fit(table: Any) -> TableEncoder:
         cells.column_names(table), columns, scaling.fit([n for n in numbers if n is not None])
     )
     if not encoder.n_outputs:
-        raise ValueError("X has no usable column: all hold identifiers or free text.")
+        raise ValueError("X has no usable column: all are empty, identifiers or free text.")
     return encoder

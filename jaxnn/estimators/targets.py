@@ -9,13 +9,14 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from jaxnn.core import losses, scaling
+from jaxnn.core.arrays import keeping_types
 from jaxnn.estimators.cells import GAP, Cells
 
 
 def _as_array(y: Any, who: str) -> np.ndarray:
     if y is None:
         raise ValueError(f"{who} requires y to be passed, but the target y is None.")
-    array = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+    array = keeping_types(y, np.asarray(y.toarray() if hasattr(y, "toarray") else y))
     name = "The target y" + (f" ({y.name!r})" if getattr(y, "name", None) else "")
     if array.dtype == object:
         flat = array.ravel()

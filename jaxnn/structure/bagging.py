@@ -4,9 +4,9 @@ A search's own networks all missed the same rows, and were picked for doing well
 members each miss other rows, and are not selected at all, so their average cannot fit the hold-out.
 """
 
-import contextlib
 import itertools
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from jaxnn.structure import problems, racing, results, spaces
 from jaxnn.structure.generations import Budget
 from jaxnn.structure.racing import Course
 from jaxnn.structure.results import Result
-from jaxnn.training import placement, recipe
+from jaxnn.training import recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.recipe import Recipe, Task
 
@@ -65,11 +65,13 @@ def train(
     """Trains `MEMBERS` networks, or as many as a time limit allows. Ctrl-C keeps those done."""
     trainer, seconds = course.trainer, budget.seconds_left()
     count = MEMBERS if seconds == math.inf else MOST_MEMBERS
-    splits = problems.hold_out(key, trainer.data, trainer.valid, groups, count, _VALID_FRACTION)
+    splits = problems.hold_out(
+        key, task.validation, trainer.data, trainer.valid, groups, count, _VALID_FRACTION
+    )
     plans = enumerate(
         zip(racing.thinned(splits, course.most_rows), itertools.cycle(best_recipes(found)))
     )
-    workers = placement.least_chunks(trainer.devices)
+    workers = MEMBERS if seconds == math.inf else min(trainer.workers(), MEMBERS)
     seconds_each = seconds * workers / MEMBERS / 2  # counted costs run short of real ones
 
     def job(number: int, split: Split, chosen: Recipe) -> Job:
@@ -79,13 +81,14 @@ def train(
         return recipe.job(own_key, chosen, task, split, epochs, course.batch_size, steps)
 
     jobs: list[Job] = []
-    trainer.reuse, at_once = 2.0, min(max(workers, _RECIPES), count)
-    with ProgressBar(show, "Training the best") as bar, contextlib.suppress(KeyboardInterrupt):
-        while budget.seconds_left() > 0 and len(jobs) < count:
-            batch = [job(number, *plan) for number, plan in itertools.islice(plans, at_once)]
-            jobs += batch
-            trainer.advance(
-                batch, budget.deadline, lambda done: bar.advance(done * at_once / count)
-            )
-        bar.advance(1)
+    trainer.reuse, at_once = 2.0, max(workers, _RECIPES)
+    with ProgressBar(show, "Training the best") as bar:
+        try:
+            while budget.seconds_left() > 0 and len(jobs) < count:
+                batch = [job(number, *plan) for number, plan in itertools.islice(plans, at_once)]
+                jobs += batch
+                trainer.advance(batch, budget.deadline, lambda x: bar.advance(x * at_once / count))
+            bar.advance(1)
+        except KeyboardInterrupt:
+            warnings.warn("Interrupted: the model is made of what was done.", stacklevel=2)
     return [j for j in jobs if j.run.epochs == j.until and j.run.status != Status.DIVERGED]

@@ -23,7 +23,7 @@ from jaxnn.core import checks, draws
 from jaxnn.core.records import Key
 from jaxnn.structure import genes as gene_kinds
 from jaxnn.structure import pareto
-from jaxnn.structure.genes import Candidate, Choice, Genes
+from jaxnn.structure.genes import Candidate, Choice, Genes, Integer
 
 _BREEDING_TRIES = 20
 _BELOW_ONE = np.nextafter(1.0, 0.0)
@@ -43,13 +43,20 @@ def uniform_crossover(
 
 
 def gaussian_mutation(
-    key: Key, chromosomes: np.ndarray, genes: Genes, chance: float = 0.25, step: float = 0.15
+    key: Key, chromosomes: np.ndarray, genes: Genes, chance: float = 0.2, step: float = 0.15
 ) -> np.ndarray:
-    """Mutation: with probability `chance` a number takes a normal step, and a choice is redrawn."""
+    """Mutation: with probability `chance` a number takes a normal step, and a choice is redrawn.
+
+    Integers, which tend to decide the size, change three times as often, to fill the front's gaps.
+    """
     rng, shape = draws.generator(key), chromosomes.shape
-    is_choice = np.array([isinstance(gene, Choice) for gene in genes.values()])
+    is_choice, is_integer = (
+        [isinstance(g, kind) for g in genes.values()] for kind in (Choice, Integer)
+    )
     moved = np.where(is_choice, rng.random(shape), chromosomes + step * rng.normal(size=shape))
-    return np.where(rng.random(shape) < chance, moved, chromosomes)
+    return np.where(
+        rng.random(shape) < np.where(is_integer, 3 * chance, chance), moved, chromosomes
+    )
 
 
 def elitism(objectives: np.ndarray, count: int) -> np.ndarray:

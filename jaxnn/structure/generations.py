@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -110,6 +111,10 @@ def run(
     unfinished = (r.trial(progress.evolution.generation, space) for r in runners if r.reached(0))
     trials = _keeping_networks((*progress.trials, *unfinished), set())
     _check_found(trials, ended_by)
+    if ended_by == "interrupt":
+        warnings.warn(
+            f"Interrupted: the search returns its first {len(trials)} candidates.", stacklevel=2
+        )
     finished = (
         dataclasses.replace(t, networks=tuple(map(space.finish, t.networks))) for t in trials
     )

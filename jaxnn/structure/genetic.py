@@ -26,7 +26,7 @@ import numpy as np
 
 from jaxnn.core import checks, draws
 from jaxnn.core.arrays import next_power_of_two
-from jaxnn.core.losses import Loss, Supervised
+from jaxnn.core.losses import Loss
 from jaxnn.core.records import Key, PyTree
 from jaxnn.structure import checkpoints, generations, problems, racing
 from jaxnn.structure.evolution import (
@@ -85,7 +85,8 @@ def search(
         key: fixes the result on the same devices, unless `max_time` cuts in.
         data: `(x, y)` or `(x, y, sample_weight)` in any unit, with labels of any kind. With your
             own `Space`, any pytree of arrays, used as it is.
-        loss: one of `jaxnn.losses`, or your own. A `Space` has its own objective instead.
+        loss: one of `jaxnn.losses`, or your own, which gets outputs and targets as equal tables.
+            A `Space` has its own objective instead.
         space: what to explore; by default `MLPSpace()`.
         valid: rows to judge the candidates on. By default a fifth of `data` is held out.
         groups: a label for each row; the rows of a group are held out together.
@@ -155,13 +156,7 @@ def set_course(
     )
     folds = folds or (1 if valid is not None else int(np.clip(3000 // rows, 1, 5)))
     held = problems.hold_out(
-        draws.fold(key, 0),
-        data,
-        valid,
-        groups,
-        folds,
-        _VALID_FRACTION,
-        isinstance(objective, Supervised),
+        draws.fold(key, 0), objective, data, valid, groups, folds, _VALID_FRACTION
     )
 
     numbers_in_row = max(sum(leaf.size for leaf in jax.tree.leaves(data)) // rows, 1)

@@ -7,14 +7,16 @@ import jax
 import numpy as np
 
 from jaxnn.core import batching, checks, losses, scaling, splits
+from jaxnn.core.arrays import as_array
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Key, PyTree
+from jaxnn.core.records import Array, Key, PyTree
 from jaxnn.core.splits import Split
 from jaxnn.networks.mlp import MLP
 from jaxnn.structure.spaces import MLPSpace, Space
 from jaxnn.training import recipe
 
 _REGRESSION = (losses.squared_error, losses.absolute_error, losses.huber)
+_CLASSIFICATION = (losses.cross_entropy, losses.brier, losses.error_rate)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,9 +29,22 @@ class Problem:
     classes: np.ndarray | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class _InUsersUnits:
+    """A user's loss, which sees outputs and targets as if they had never been scaled."""
+
+    loss: Loss
+    center: tuple[float, ...]
+    spread: tuple[float, ...]
+
+    def __call__(self, outputs: Array, targets: Array) -> Array:
+        center, spread = np.array([[self.center], [self.spread]], outputs.dtype)
+        return self.loss(outputs * spread + center, targets * spread + center)
+
+
 def _arrays(data: Any, name: str) -> tuple[np.ndarray, ...]:
     losses.Supervised.sample_weights(data)
-    arrays = tuple(np.asarray(part) for part in data if part is not None)
+    arrays = tuple(np.asarray(as_array(part)) for part in data if part is not None)
     (x, y, *weights), _ = batching.as_data(arrays, name)
     if x.ndim > 2:
         raise ValueError(f"The inputs in {name} must be a table, but have shape {x.shape}.")
@@ -69,8 +84,11 @@ def prepare(data: Any, valid: Any, loss: Loss, space: MLPSpace) -> Problem:
     center, spread = np.zeros(1), np.ones(1)
     if classes is None:
         checks.check_finite(y, "The target")
-    if loss in _REGRESSION:
+    is_own = loss not in (*_REGRESSION, losses.cross_entropy, losses.binary_cross_entropy)
+    # Targets from -1 to 1 may be meant for logits, and need no scaling anyway.
+    if loss in _REGRESSION or (is_own and np.abs(y).max() > 1):
         center, spread = scaling.standardize(y.reshape(len(y), -1), *weights)
+        loss = _InUsersUnits(loss, tuple(center), tuple(spread)) if is_own else loss
     if loss is losses.binary_cross_entropy and (y.min() < 0 or y.max() > 1):
         raise ValueError(
             "binary_cross_entropy needs targets from 0 to 1. For classes, use cross_entropy."
@@ -110,13 +128,7 @@ def with_typed_keys(space: Space) -> Space:
 
 
 def hold_out(
-    key: Key,
-    data: PyTree,
-    valid: PyTree,
-    groups: Any,
-    count: int,
-    fraction: float,
-    supervised: bool = True,
+    key: Key, objective: Any, data: PyTree, valid: PyTree, groups: Any, count: int, fraction: float
 ) -> list[Split]:
     """`count` splits of `data`, or all of `data` against all of `valid`."""
 
@@ -129,9 +141,15 @@ def hold_out(
         raise ValueError(
             f"groups must have one label for each row, but has shape {np.shape(groups)}."
         )
-    if not supervised:
+    if not isinstance(objective, losses.Supervised):
         return splits.split(key, data, count, fraction, groups=groups)
-    x, y, weights = data[0], data[1], losses.Supervised.sample_weights(data)
-    has_labels = isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iub"
-    labels = np.unique(y, return_inverse=True)[1] if has_labels else None
-    return splits.split(key, x, count, fraction, labels=labels, groups=groups, weights=weights)
+    x, y, weights = data[0], data[1], objective.sample_weights(data)
+    labels = None
+    if isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iub":
+        classes, numbers = np.unique(y, return_inverse=True)
+        labels = (
+            numbers if objective.loss in _CLASSIFICATION or len(classes) < len(y) / 10 else None
+        )
+    return splits.split(
+        key, x, count, fraction, targets=y, labels=labels, groups=groups, weights=weights
+    )

@@ -11,6 +11,7 @@ from jaxnn.core import activations, losses, packing
 from jaxnn.core.activations import Activation
 from jaxnn.core.losses import Objective
 from jaxnn.core.records import Key, PyTree
+from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
 from jaxnn.structure.genes import Candidate, Choice, Gene, Genes, Integer, Real
 from jaxnn.training import recipe
@@ -170,6 +171,7 @@ class MLPSpace:
         return Space(
             self.genes(),
             init=lambda key, candidate: recipe.init(key, as_recipe(candidate), task),
+            objective=losses.supervised(mlp.apply, task.loss),
             score=task.validation,
             settings=lambda candidate, net, steps: recipe.settings(
                 as_recipe(candidate), task, net, steps

@@ -63,6 +63,10 @@ class Trainer:
         self._activations, self._epoch_rows = tuple(activations), epoch_rows
         self._placed: dict[Any, tuple[PyTree, PyTree]] = {}
 
+    def workers(self) -> int:
+        """How many chunks run at once, in all processes together."""
+        return int(placement.agree(placement.threads(self._local))) * len(self.devices)
+
     def _data_on(self, device: Any) -> tuple[PyTree, PyTree]:
         if device not in self._placed:
             padded = jax.tree.map(lambda x: pad_rows(x, _capacity(len(x))), (self.data, self.valid))

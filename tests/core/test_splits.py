@@ -36,8 +36,16 @@ def test_rare_classes_stay_in_training_and_weightless_rows_go_nowhere():
 
 
 def test_few_distinct_rows_are_all_trained_on():
-    (fold,) = splits.split(KEY, np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1)), 1, 0.2)
-    assert len(fold.train) == len(fold.valid) == 200
+    (fold,) = splits.split(KEY, np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (5, 1)), 1, 0.2)
+    assert len(fold.train) == len(fold.valid) == 20 and not fold.holds_out
+
+
+@pytest.mark.parametrize(("levels", "noise"), [(30, 0), (100, 1)])
+def test_inputs_that_recur_are_split_by_row(levels, noise):
+    x = np.arange(1000) % levels
+    y = x + noise * np.random.default_rng(0).normal(size=1000)
+    (fold,) = splits.split(KEY, x, 1, 0.2, targets=y)
+    assert fold.holds_out and set(x[fold.valid]) <= set(x[fold.train])
 
 
 def test_scaling_ignores_units_rounding_and_wild_values():

@@ -169,6 +169,7 @@ def test_own_validation_rows_and_groups_are_used(regressor, monkeypatch):
         (pd.DataFrame({"a": [1, np.inf]}), [0, 1], "Column 'a' holds an infinite value in row 1"),
         ([[1], [2]], pd.Series([0, np.nan], name="price"), r"\('price'\) has a gap .* row 1"),
         ([[1], [2], [3]], ["a", None, "b"], "has a gap .* row 1"),
+        ([[1], [2], [3]], ["a", np.nan, "b"], "has a gap .* row 1"),
         ([[1], [2]], [0, 1, 1], "X has 2 rows but y has 3"),
         (np.zeros((0, 2)), [], "0 sample"),
         ([[1], [2]], ["a", "a"], "only one class, 'a'"),
@@ -256,6 +257,26 @@ def test_partial_fit_learns_a_stream_and_resumes_from_a_file():
         model.partial_fit(X, Y + 1)
 
 
+def test_class_weights_need_not_all_be_in_a_batch_but_must_be_classes():
+    model = MLPClassifier((16,), n_members=2, class_weight={1: 10})
+    assert model.partial_fit(X[:9], Y[:9], classes=[0, 1]).n_iter_ == 1
+    with pytest.raises(ValueError, match="class_weight names"):
+        model.set_params(class_weight={"1": 10}).fit(X, Y)
+
+
+def test_column_names_of_mixed_types():
+    frame = pd.DataFrame(X, columns=["a", 0, 1])
+    assert MLPClassifier(n_members=2, random_state=0).fit(frame, Y).score(frame, Y) > 0.9
+
+
+def test_probabilities_are_not_sharpened_on_training_rows():
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    model = MLPClassifier(n_members=2, early_stopping=False, random_state=0).fit(x, x[:, 0] > 0)
+    assert np.median(model.predict_proba(x).max(axis=1)) == pytest.approx(
+        0.95, abs=0.02
+    )  # as smoothed
+
+
 def test_partial_fit_goes_on_from_fit():
     model = MLPRegressor(n_members=2, random_state=0).fit(*CURVE)
     before = model.predict(FRESH[0])
@@ -306,7 +327,8 @@ def test_ctrl_c_in_the_final_training_still_gives_a_model(monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("jaxnn.training.recipe.job", interrupt)
-    assert GeneticSearchClassifier(**SEARCH).fit(X, Y).score(X, Y) > 0.9
+    with pytest.warns(UserWarning, match="Interrupted"):
+        assert GeneticSearchClassifier(**SEARCH).fit(X, Y).score(X, Y) > 0.9
 
 
 def test_a_search_resumes_without_a_seed_and_obeys_a_time_limit():

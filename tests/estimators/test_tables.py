@@ -17,12 +17,12 @@ COLUMNS = {
 }
 # size: median 3, quartiles 2 and 4. sold: median 0.5, quartiles 0 and 1.
 EXPECTED = [
-    [-1.0, 0.5, 0, 0, 0, 0, 1],
-    [-0.5, -0.5, 0, 0, 0, 1, 0],
-    [0.0, 0.5, 0, 1, 1, 0, 0],
-    [0.5, -0.5, 0, 0, 0, 0, 1],
-    [1.0, 0.5, 0, 0, 0, 0, 1],
-    [0.0, -0.5, 0, 0, 0, 1, 0],
+    [-1.0, 0.5, 0, 0, 0, 1],
+    [-0.5, -0.5, 0, 0, 1, 0],
+    [0.0, 0.5, 1, 1, 0, 0],
+    [0.5, -0.5, 0, 0, 0, 1],
+    [1.0, 0.5, 0, 0, 0, 1],
+    [0.0, -0.5, 0, 0, 1, 0],
 ]
 FRAME = pd.DataFrame(COLUMNS)
 FORMS = {
@@ -51,7 +51,6 @@ def test_output_names():
     assert tables.fit(FRAME).output_names == [
         "size",
         "sold",
-        "empty",
         "size missing",
         "colour missing",
         "colour = blue",
@@ -77,7 +76,7 @@ def test_columns_are_matched_by_name(names):
 
 
 def test_what_is_new_at_prediction_is_neutral():
-    row = pd.DataFrame({"size": [3], "colour": ["green"], "sold": [None], "empty": [5.0]})
+    row = pd.DataFrame({"size": [3], "colour": ["green"], "sold": [None], "empty": ["full"]})
     assert not tables.fit(FRAME).transform(row).any()
 
 
@@ -107,6 +106,13 @@ DAYS = [datetime.datetime(2024, 1, day) for day in (1, 2, 3, 4, 5)] + [None]
 )
 def test_dates_are_numbers(table):
     assert encode(table).T.tolist() == [[-1, -0.5, 0, 0.5, 1, 0], [0, 0, 0, 0, 0, 1]]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("times", [DAYS[:5], [day - DAYS[0] for day in DAYS[:5]]])
+def test_dates_beside_numbers_keep_their_unit(frame, times):
+    table = frame({"time": times, "x": [1.0, 2.0, 3.0, 4.0, 5.0]})
+    assert encode(table).T.tolist() == [[-1, -0.5, 0, 0.5, 1]] * 2
 
 
 def test_identifiers_and_free_text_are_left_out_by_name():

@@ -13,10 +13,10 @@ import pytest
 
 import jaxnn
 from jaxnn import genetic, losses, mlp
-from jaxnn.structure import racing, spaces
+from jaxnn.structure import problems, racing, spaces
 from jaxnn.training import recipe
 from jaxnn.training.trainer import Trainer
-from tests.helpers import KEY, assert_close, blobs, curve
+from tests.helpers import KEY, REGRESSION, assert_close, blobs, curve
 
 SPACE = genetic.MLPSpace(depth=(1, 2), width=(1, 16), waves=0)
 X, Y = blobs(150)
@@ -89,6 +89,21 @@ def test_errors_and_networks_are_in_the_users_units():
         rmse = np.sqrt(np.mean((np.ravel(mlp.apply(trial.network, x)) - y) ** 2))
         assert rmse / data[1].std() == pytest.approx(trial.error, rel=1e-3)
     assert found.front[-1].error < 0.3
+
+
+def test_a_users_loss_in_large_units_and_a_frame_of_mixed_types():
+    def pinball(outputs, targets):
+        return jnp.maximum(0.9 * (targets - outputs), 0.1 * (outputs - targets))
+
+    table = np.array([[row[0], row[1] > 0] for row in X.tolist()], object)
+    y = 3e5 + 1e4 * (X[:, 0] + X[:, 2])
+    found = search((table, y), loss=pinball, generations=1)
+    assert 0.75 < np.mean(found.predict(table)[:, 0] > y) < 0.98
+
+
+def test_whole_number_targets_are_not_taken_for_rare_classes():
+    (fold,) = problems.hold_out(KEY, REGRESSION, (X, np.arange(150)), None, None, 1, 0.2)
+    assert len(fold.valid) == 30
 
 
 def test_xor_and_multi_label_targets():
@@ -183,7 +198,8 @@ def interrupt_call(monkeypatch, number):
 
 def test_ctrl_c_keeps_the_best_and_a_resume_equals_an_unbroken_run(found, monkeypatch):
     interrupt_call(monkeypatch, len(racing.RUNGS) + 2)
-    partial = search(checkpoint="search")
+    with pytest.warns(UserWarning, match="Interrupted"):
+        partial = search(checkpoint="search")
     assert partial.ended_by == "interrupt" and "cut short" in partial.columns()["outcome"]
     assert partial.front[-1].error <= min(found.columns()["error"][:8])
     assert_same(search(checkpoint="search"), found)
@@ -214,6 +230,12 @@ def test_a_checkpoint_from_another_search_is_refused_and_kept(change, named):
     with pytest.raises(ValueError, match=f"made with other {named}"):
         search(checkpoint="search", **change)
     assert Path("search").read_bytes() == before
+
+
+def test_a_checkpoint_from_another_loss_is_refused():
+    search(curve(), loss=losses.squared_error, generations=1, checkpoint="search")
+    with pytest.raises(ValueError, match="made with other functions"):
+        search(curve(), loss=losses.huber, generations=1, checkpoint="search")
 
 
 def test_a_bad_checkpoint_path_fails_before_training(monkeypatch):
