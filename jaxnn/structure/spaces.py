@@ -167,7 +167,10 @@ class MLPSpace:
         for option in options:
             activations.get(option)
         first = recipe.default(task)
-        small = dataclasses.replace(recipe.default(task, (8,)), dropout=0.0, waves=0)
+        # The plain ones anchor the front's middle and its small end.
+        plain = [
+            dataclasses.replace(recipe.default(task, (n,)), dropout=0.0, waves=0) for n in (8, 1)
+        ]
         return Space(
             self.genes(),
             init=lambda key, candidate: recipe.init(key, as_recipe(candidate), task),
@@ -179,7 +182,7 @@ class MLPSpace:
             inherit=inherit_units if self.inherit else None,
             finish=recipe.fold_gains,
             report=np.sqrt if task.score is losses.squared_error else _unchanged,
-            seeds=[as_candidate(first), as_candidate(small)],
+            seeds=[as_candidate(seed) for seed in (first, *plain)],
             activations=options,
         )
 
