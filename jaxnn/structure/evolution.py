@@ -23,40 +23,51 @@ from jaxnn.core import checks, draws
 from jaxnn.core.records import Key
 from jaxnn.structure import genes as gene_kinds
 from jaxnn.structure import pareto
-from jaxnn.structure.genes import Candidate, Choice, Genes, Integer
+from jaxnn.structure.genes import Candidate, Choice, Genes, Real
 
 _BREEDING_TRIES = 20
 _BELOW_ONE = np.nextafter(1.0, 0.0)
 
 
 def tournament(key: Key, objectives: np.ndarray, count: int) -> np.ndarray:
-    """Selection: `count` times, the better of two members drawn at random."""
-    places = draws.generator(key).integers(len(objectives), size=(2, count))
-    return pareto.order(objectives)[places.min(axis=0)]
+    """Selection: `count` times, the best of a few members drawn at random.
+
+    Half of the contests are between two, on rank and crowding. The others are between three on
+    error alone, since the smallest candidates soon have nothing left to gain.
+    """
+    rng = draws.generator(key)
+    places = rng.integers(len(objectives), size=(3, count))
+    by_rank = pareto.order(objectives)[places[:2].min(axis=0)]
+    by_error = np.argsort(objectives[:, 0], kind="stable")[places.min(axis=0)]
+    return np.where(rng.random(count) < 0.5, by_rank, by_error)
 
 
 def uniform_crossover(
-    key: Key, first: np.ndarray, second: np.ndarray, share: float = 0.2
+    key: Key, first: np.ndarray, second: np.ndarray, chance: float = 0.25
 ) -> np.ndarray:
-    """Crossover: each gene comes from the `second` parent with probability `share`."""
-    return np.where(draws.generator(key).random(first.shape) < share, second, first)
+    """Crossover: with probability `chance`, a child takes each gene from either parent."""
+    rng = draws.generator(key)
+    crosses = rng.random((len(first), 1)) < chance
+    return np.where(crosses & (rng.random(first.shape) < 0.5), second, first)
 
 
 def gaussian_mutation(
-    key: Key, chromosomes: np.ndarray, genes: Genes, chance: float = 0.2, step: float = 0.15
+    key: Key, chromosomes: np.ndarray, genes: Genes, chance: float = 0.4, step: float = 0.15
 ) -> np.ndarray:
-    """Mutation: with probability `chance` a number takes a normal step, and a choice is redrawn.
+    """Mutation: with probability `chance` a number takes a normal step, and half as often a
+    choice is redrawn.
 
-    Integers, which tend to decide the size, change three times as often, to fill the front's gaps.
+    In a third of the children only the reals change. They keep their parent's shape, so that one
+    which inherits its weights trains on where the parent stopped.
     """
     rng, shape = draws.generator(key), chromosomes.shape
-    is_choice, is_integer = (
-        [isinstance(g, kind) for g in genes.values()] for kind in (Choice, Integer)
+    is_choice, is_real = (
+        np.array([isinstance(g, kind) for g in genes.values()]) for kind in (Choice, Real)
     )
     moved = np.where(is_choice, rng.random(shape), chromosomes + step * rng.normal(size=shape))
-    return np.where(
-        rng.random(shape) < np.where(is_integer, 3 * chance, chance), moved, chromosomes
-    )
+    may_change = is_real | (rng.random((len(chromosomes), 1)) > 1 / 3)
+    changes = may_change & (rng.random(shape) < np.where(is_choice, chance / 2, chance))
+    return np.where(changes, moved, chromosomes)
 
 
 def elitism(objectives: np.ndarray, count: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from jaxnn.structure.racing import Course, Runner
 from jaxnn.structure.results import Result, Trial
 from jaxnn.training import placement
 
-_INHERITING = 0.6  # the rest start afresh, which keeps judging the genes themselves
+_INHERITING = 0.8  # the rest start afresh, which keeps judging the genes themselves
 _REUSE_IN_GENERATION = 1.5  # three rungs, but shapes drift away from their programs
 _GRACE = 1.0  # seconds past the deadline in which to get one network, rather than none
 

@@ -316,10 +316,11 @@ def test_smallest_is_one_fitted_network_within_its_bounds():
 
 
 def test_a_search_on_noise_does_not_fit_its_validation_rows():
-    x = np.random.default_rng(0).normal(size=(200, 3))
-    search = GeneticSearchClassifier(**SEARCH).fit(x, np.arange(200) % 2)
-    assert min(search.results_["error"]) > 0.38
-    assert np.abs(search.predict_proba(-x) - 0.5).mean() < 0.1
+    tables = np.random.default_rng(1).normal(size=(4, 200, 3))
+    searches = [GeneticSearchClassifier(**SEARCH).fit(x, np.arange(200) % 2) for x in tables]
+    # The best of twelve guesses on a single hold-out of 40 rows would score 0.37.
+    assert np.mean([min(search.results_["error"]) for search in searches]) > 0.41
+    assert np.mean([np.abs(search.predict_proba(X - 1) - 0.5) for search in searches]) < 0.1
 
 
 def test_ctrl_c_in_the_final_training_still_gives_a_model(monkeypatch):
