@@ -3,6 +3,7 @@
 `init` and `step` are the pieces; `fit` loops over them in compiled code. All three work under `jit`
 and `vmap`, and `step` under `grad`.
 
+>>> import jax
 >>> from jaxnn import losses, mlp
 >>> key = jax.random.key(0)
 >>> x, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
