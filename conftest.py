@@ -1,5 +1,7 @@
 """Strict settings for every test and for the examples in docstrings and docs."""
 
+import signal
+
 import jax
 import pytest
 
@@ -20,6 +22,14 @@ def compilations():
     """A list that gains an entry whenever XLA compiles."""
     _compiled.clear()
     return _compiled
+
+
+@pytest.fixture
+def ctrl_c():
+    """Makes SIGINT raise `KeyboardInterrupt`, even if the tests were started in the background."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -196,7 +196,7 @@ def interrupt_call(monkeypatch, number):
     monkeypatch.setattr(Trainer, "advance", interrupted)
 
 
-def test_ctrl_c_keeps_the_best_and_a_resume_equals_an_unbroken_run(found, monkeypatch):
+def test_ctrl_c_keeps_the_best_and_a_resume_equals_an_unbroken_run(found, monkeypatch, ctrl_c):
     interrupt_call(monkeypatch, len(racing.RUNGS) + 2)
     with pytest.warns(UserWarning, match="Interrupted"):
         partial = search(checkpoint="search")
@@ -209,7 +209,7 @@ def test_ctrl_c_keeps_the_best_and_a_resume_equals_an_unbroken_run(found, monkey
     )
 
 
-def test_ctrl_c_before_any_candidate_is_an_error(monkeypatch):
+def test_ctrl_c_before_any_candidate_is_an_error(monkeypatch, ctrl_c):
     monkeypatch.setattr(Trainer, "advance", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt, match="before any network"):
         search()
