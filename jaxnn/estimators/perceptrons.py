@@ -177,10 +177,8 @@ class BaseMLP(Ensemble):
         if started:
             encoder, target = self.encoder_, self.target_
         else:
-            encoder, target = (
-                tables.fit(examples.table).keeping_constants(),
-                self._fit_target(examples, classes),
-            )
+            encoder = tables.fit(examples.table).keeping_constants()
+            target = self._fit_target(examples, classes)
         task, key = ensembles.task_for(encoder, target), self._key()
         chosen = self._recipe(task)
         data = examples.encode(encoder, target)
@@ -193,18 +191,11 @@ class BaseMLP(Ensemble):
             chosen = dataclasses.replace(chosen, rate=chosen.rate / 10)  # these are trained already
         else:
             nets = [recipe.init(draws.fold(key, 0, i), chosen, task) for i in range(self.n_members)]
-        jobs = []
+        jobs, batch_size = [], self._count("batch_size", 64)
         for number, net in enumerate(nets):
-            settings = recipe.settings(chosen, task, net, None)
-            objective = settings.pop("objective")
-            batch_size = self._count("batch_size", 64)
-            run = (
-                runs[number]
-                if runs
-                else population.start(
-                    draws.fold(key, 1, number), net, False, batch_size=batch_size, **settings
-                )
-            )
+            settings = recipe.settings(chosen, task, net, None) | {"batch_size": batch_size}
+            objective, own_key = settings.pop("objective"), draws.fold(key, 1, number)
+            run = runs[number] if runs else population.start(own_key, net, False, **settings)
             jobs.append(Job(run, int(run.epochs) + 1, objective))
         Trainer(data).advance(jobs)
 

@@ -58,14 +58,13 @@ class Optimizer:
         return optax.with_extra_args_support(rule)
 
     def init(self, weights: Packed) -> PyTree:
-        if isinstance(weights, np.ndarray) and is_elementwise(self.rule, self.options):
-            start = tuple((k, v) for k, v in self.options.items() if k.startswith("initial"))
-            if not start and not is_traced(self):
-                # Eager JAX would compile for each new size, which a population has hundreds of.
-                leaves, tree = _state_of_one_weight(
-                    self.rule, _typical(self.options), weights.dtype
-                )
-                return tree.unflatten(np.repeat(x, len(weights)) if x.ndim else x for x in leaves)
+        # Only options such as `initial_scale` put their numbers into a first state.
+        is_plain = not is_traced(self) and not any("initial" in name for name in self.options)
+        if is_plain and isinstance(weights, np.ndarray) and is_elementwise(self.rule, self.options):
+            # Eager JAX would compile for each new size, which a population has hundreds of.
+            options = jax.tree.structure(self.options)
+            leaves, tree = _state_of_one_weight(self.rule, options, weights.dtype)
+            return tree.unflatten(np.repeat(x, len(weights)) if x.ndim else x for x in leaves)
         return self._transformation(np.int32(0), jax.tree.leaves(weights)[0].dtype).init(weights)
 
     def update(
@@ -99,16 +98,10 @@ def _value(setting: Any, step: Array, dtype: Any) -> Array:
         return jnp.asarray(setting(step) if callable(setting) else setting, dtype)
 
 
-def _typical(options: dict[str, Any]) -> Any:
-    """The options with every number replaced, since only `initial_*` ones shape a first state."""
-    leaves, tree = jax.tree.flatten(options)
-    return tree, len(leaves)
-
-
 @functools.lru_cache(maxsize=32)
-def _state_of_one_weight(rule: Any, typical: Any, dtype: Any) -> tuple[list[np.ndarray], Any]:
-    tree, count = typical
-    transformation = rule(DEFAULT_RATE, **reveal(tree.unflatten([0.5] * count)))
+def _state_of_one_weight(rule: Any, options: Any, dtype: Any) -> tuple[list[np.ndarray], Any]:
+    """The first state, flattened, for options of this structure."""
+    transformation = rule(DEFAULT_RATE, **reveal(options.unflatten([0.5] * options.num_leaves)))
     with jax.ensure_compile_time_eval():
         return jax.tree.flatten(jax.device_get(transformation.init(np.zeros(1, dtype))))
 
