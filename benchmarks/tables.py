@@ -89,8 +89,10 @@ def _tune(kind: str, split: list[np.ndarray], seed: int, deadline: float) -> tup
         nonlocal best
         depth = trial.suggest_int("depth", 1, 3)
         model = getattr(neural_network, "MLP" + kind)(
-            [trial.suggest_int(f"width_{i}", 8, 256, log=True) for i in range(depth)],
-            trial.suggest_categorical("activation", ["relu", "tanh"]),
+            hidden_layer_sizes=[
+                trial.suggest_int(f"width_{i}", 8, 256, log=True) for i in range(depth)
+            ],
+            activation=trial.suggest_categorical("activation", ["relu", "tanh"]),
             alpha=trial.suggest_float("alpha", 1e-6, 1e-1, log=True),
             learning_rate_init=trial.suggest_float("rate", 3e-4, 3e-2, log=True),
             random_state=np.random.RandomState(trial.number),
