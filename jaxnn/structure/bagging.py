@@ -25,7 +25,7 @@ from jaxnn.training.chunks import Job
 from jaxnn.training.recipe import Recipe, Task
 
 MEMBERS = 8
-MOST_MEMBERS = 32  # more add time to every prediction, and nothing to its accuracy
+MOST_MEMBERS = 32  # each adds time to every prediction
 _RECIPES = 4
 _VALID_FRACTION = 0.1
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import batching, checks, losses, scaling, splits
+from jaxnn.core import batching, checks, draws, losses, scaling, splits
 from jaxnn.core.arrays import as_array
 from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key, PyTree
@@ -15,7 +15,6 @@ from jaxnn.networks.mlp import MLP
 from jaxnn.structure.spaces import MLPSpace, Space
 from jaxnn.training import recipe
 
-_REGRESSION = (losses.squared_error, losses.absolute_error, losses.huber)
 _CLASSIFICATION = (losses.cross_entropy, losses.brier, losses.error_rate)
 
 
@@ -84,9 +83,13 @@ def prepare(data: Any, valid: Any, loss: Loss, space: MLPSpace) -> Problem:
     center, spread = np.zeros(1), np.ones(1)
     if classes is None:
         checks.check_finite(y, "The target")
-    is_own = loss not in (*_REGRESSION, losses.cross_entropy, losses.binary_cross_entropy)
+    is_own = loss not in (
+        *recipe.REGRESSION_LOSSES,
+        losses.cross_entropy,
+        losses.binary_cross_entropy,
+    )
     # Targets from -1 to 1 may be meant for logits, and need no scaling anyway.
-    if loss in _REGRESSION or (is_own and np.abs(y).max() > 1):
+    if loss in recipe.REGRESSION_LOSSES or (is_own and np.abs(y).max() > 1):
         center, spread = scaling.standardize(y.reshape(len(y), -1), *weights)
         loss = _InUsersUnits(loss, tuple(center), tuple(spread)) if is_own else loss
     if loss is losses.binary_cross_entropy and (y.min() < 0 or y.max() > 1):
@@ -121,9 +124,7 @@ def with_typed_keys(space: Space) -> Space:
     """A user's `init` expects the keys that `jax.random.key` makes."""
     return dataclasses.replace(
         space,
-        init=lambda key, candidate: space.init(
-            jax.random.wrap_key_data(key, impl="threefry2x32"), candidate
-        ),
+        init=lambda key, candidate: space.init(draws.as_key(key), candidate),
     )
 
 

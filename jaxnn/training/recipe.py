@@ -28,6 +28,8 @@ _USUAL_FAN_IN = 64
 _BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 2.5, 20.0, 5.0, 2.5
 _MOST_WAVED_COLUMNS = 128
 
+REGRESSION_LOSSES = (losses.squared_error, losses.absolute_error, losses.huber)
+
 
 def smoothed_cross_entropy(logits: Array, labels: Array) -> Array:
     return losses.cross_entropy(logits, labels, smoothing=0.1)
@@ -67,7 +69,7 @@ def task(loss: Loss, n_inputs: int, columns: int, n_outputs: int) -> Task:
         return Task(*sizes, smoothed_cross_entropy, losses.brier, losses.error_rate)
     if loss is losses.binary_cross_entropy:
         return Task(*sizes, loss, losses.binary_brier, losses.binary_error_rate)
-    is_regression = loss in (losses.absolute_error, losses.huber)
+    is_regression = loss in REGRESSION_LOSSES
     return Task(*sizes, loss, losses.squared_error if is_regression else loss, None)
 
 
