@@ -81,7 +81,8 @@ def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes
     ]
     ax.set(xlabel=names[0], ylabel=names[1])
     # A legend would leave out a class whose name starts with an underscore.
-    for text, label in zip(ax.legend(dots, ["class"] * count).get_texts(), classes, strict=True):
+    legend = ax.legend(dots, ["class"] * count, loc="upper left", bbox_to_anchor=(1, 1))
+    for text, label in zip(legend.get_texts(), classes, strict=True):
         text.set_text(literal(label))
     return ax
 
@@ -93,5 +94,5 @@ def fitted_curve(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     dots = ax.plot(x, np.asarray(y), ".", color=GREY)
     curves = ax.plot(grid, _predict(model, grid[:, None], X), color=BLUE)
     ax.set(xlabel=names[0], ylabel=literal(getattr(y, "name", None) or "y"))
-    ax.legend([dots[0], curves[0]], ["data", "model"])
+    ax.legend([dots[0], curves[0]], ["data", "model"], loc="best")
     return ax

@@ -45,7 +45,7 @@ def learning_curve(model: Any, ax: Axes | None = None) -> Axes:
     if not any((np.array([history.loss, history.score]) <= 0).any() for history in histories):
         ax.set_yscale("log")
     ax.set(xlabel="epoch", ylabel="loss")
-    ax.legend(legend.values(), legend.keys())
+    ax.legend(legend.values(), legend.keys(), loc="best")
     return ax
 
 
@@ -84,7 +84,7 @@ def search_progress(search: Any, ax: Axes | None = None) -> Axes:
     ax.step(numbers, np.minimum.accumulate(errors), where="post", color=ORANGE, label="best so far")
     _error_axis(ax, errors)
     ax.set_xlabel("candidate")
-    ax.legend()
+    ax.legend(loc="best")
     return ax
 
 
@@ -100,5 +100,5 @@ def front(search: Any, tolerance: float = 0.01, ax: Axes | None = None) -> Axes:
     ax.plot(small.size, small.error, "*", color=ORANGE, markersize=15, label=label)
     ax.set(xscale="log", xlabel="weights")
     _error_axis(ax, errors)
-    ax.legend()
+    ax.legend(loc="best")
     return ax
