@@ -42,16 +42,22 @@ def names(folder: str | None) -> list[str]:
     return list(_BUNDLED if folder is None else _files(folder))
 
 
-def load(folder: str | None, name: str, seed: int = 0) -> Table:
+def frame(folder: str | None, name: str) -> Any:
     import pandas as pd
-    from sklearn import datasets, model_selection
+    from sklearn import datasets
 
     if folder is None:
-        frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
-    else:
-        frame = pd.read_csv(_files(folder)[name])
-    frame = frame.sample(min(len(frame), MOST_ROWS), random_state=seed)
-    x, y = frame.iloc[:, :-1], frame.iloc[:, -1]
+        return getattr(datasets, f"load_{name}")(as_frame=True).frame
+    return pd.read_csv(_files(folder)[name])
+
+
+def load(folder: str | None, name: str, seed: int = 0, most_rows: int = MOST_ROWS) -> Table:
+    import pandas as pd
+    from sklearn import model_selection
+
+    rows = frame(folder, name)
+    rows = rows.sample(min(len(rows), most_rows), random_state=seed)
+    x, y = rows.iloc[:, :-1], rows.iloc[:, -1]
     is_classification = not pd.api.types.is_numeric_dtype(y) or y.nunique() <= _MOST_CLASSES
     y = pd.factorize(y, sort=True)[0] if is_classification else y.to_numpy(float)
     return Table(*model_selection.train_test_split(x, y, random_state=seed), is_classification)

@@ -134,12 +134,13 @@ def add_ratios(rows: list[Row]) -> None:
                 row[f"{kind}_ratio"] = row[f"{kind}_s"] / ours[row["case"]][f"{kind}_s"]
 
 
-def run_all(measure: Callable[[str, str], Row], options: argparse.Namespace) -> None:
+def run_all(measure: Callable[..., Row], options: argparse.Namespace, *more: Any) -> list[Row]:
     """Measures each tool on each case in a fresh process, and reports."""
     rows = [
-        {"case": case, "tool": tool} | in_fresh_process(measure, case, tool)
+        {"case": case, "tool": tool} | in_fresh_process(measure, case, tool, *more)
         for case in options.cases
         for tool in options.tools
     ]
     add_ratios(rows)
     report(rows, options.json)
+    return rows

@@ -3,17 +3,20 @@
 import importlib
 from types import ModuleType
 
-from jaxnn.core import activations, initializers, losses, schedules
+from jaxnn.core import activations, distances, initializers, losses, schedules
 from jaxnn.core.packing import count_weights
 from jaxnn.core.status import Status
+from jaxnn.io.c_export import to_c
 from jaxnn.io.files import load, save
-from jaxnn.networks import features, mlp, perceptron
-from jaxnn.structure import genetic, pareto
-from jaxnn.training import backprop, population
+from jaxnn.networks import competitive, features, graph, mlp, perceptron, rbf
+from jaxnn.structure import capacity, cascade, cover, genetic, pareto, pruning
+from jaxnn.training import backprop, hybrid, marquardt, population
 
 __all__ = [
-    "Status", "activations", "backprop", "count_weights", "features", "genetic", "initializers",
-    "load", "losses", "mlp", "pareto", "perceptron", "population", "save", "schedules",
+    "Status", "activations", "backprop", "capacity", "cascade", "competitive", "count_weights",
+    "cover", "distances", "features", "genetic", "graph", "hybrid", "initializers", "load",
+    "losses", "marquardt", "mlp", "pareto", "perceptron", "population", "pruning", "rbf", "save",
+    "schedules", "to_c",
 ]  # fmt: skip
 
 

@@ -20,6 +20,19 @@ def float_type(*arrays: Array) -> np.dtype:
     return np.dtype(jax.dtypes.canonicalize_dtype(np.float64 if wide else np.float32))
 
 
+def product(a: Array, b: Array) -> Array:
+    """`a @ b` at full precision, where an accelerator would round the factors by default."""
+    return a @ b if namespace(a, b) is np else jnp.matmul(a, b, precision="highest")
+
+
+def as_floats(*values: Any) -> list[Array]:
+    """Arrays of one floating-point type: all JAX's if any is, and otherwise all NumPy's."""
+    arrays = [as_array(value) for value in values]
+    xp = namespace(*arrays)
+    wide = xp is np and any(array.dtype == np.float64 for array in arrays)
+    return [xp.asarray(array, np.float64 if wide else float_type(*arrays)) for array in arrays]
+
+
 def as_array(values: Any) -> Array:
     """Leaves JAX arrays where they are, and turns lists and frames into NumPy arrays."""
     if isinstance(values, jax.Array):

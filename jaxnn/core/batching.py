@@ -80,6 +80,12 @@ def take(data: PyTree, rows: Array) -> PyTree:
     )
 
 
+def sample(key: Key, data: PyTree, size: int) -> PyTree:
+    """`size` rows, drawn with replacement."""
+    count = len(jax.tree.leaves(data)[0])
+    return take(data, (draws.bits(key, 0, (1, size))[0] % np.uint32(count)).astype(np.int32))
+
+
 def shuffled(key: Key, count: Array, slots: int) -> Array:
     """The first `slots` entries of a random order of `count` things; later entries are filler.
 

@@ -1,6 +1,7 @@
 """Checks on values, for the entry points that run on the host."""
 
 import numbers
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import jax
@@ -45,6 +46,17 @@ def host_data(data: PyTree, name: str, objective: Any = None) -> tuple[PyTree, i
 def check_count(value: Any, name: str, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be an integer of at least {least}, but is {value!r}.")
+
+
+def check_choice(value: Any, name: str, options: Iterable[Any]) -> None:
+    if not isinstance(value, Hashable) or value not in options:
+        raise ValueError(f"{name} must be one of {tuple(options)}, but is {value!r}.")
+
+
+def check_size(found: int, most: int, what: str, way_out: str) -> None:
+    """Refuses work that grows faster than its input, before any of it is done."""
+    if found > most:
+        raise ValueError(f"{found:,} {what} are beyond the limit of {most:,}. {way_out}")
 
 
 def check_number(value: Any, name: str, *, positive: bool = False, below: float = np.inf) -> None:

@@ -25,18 +25,25 @@ def signature(tree: PyTree) -> Hashable:
 
 
 class BoundedJit:
-    """Like `jax.jit`, but only the latest programs are kept, where JAX would keep thousands."""
+    """Like `jax.jit`, but only the latest programs are kept, where JAX would keep thousands.
+
+    Arguments passed by keyword are static.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        def new_program(_: Hashable) -> Callable[..., Any]:
+        def new_program(_: Hashable, **static: Hashable) -> Callable[..., Any]:
             # JAX's caches hold functions weakly, so they let go of this copy when ours does.
-            return jax.jit(functools.wraps(function)(lambda *arguments: function(*arguments)))
+            @functools.wraps(function)
+            def program(*arguments: PyTree) -> Any:
+                return function(*arguments, **static)
+
+            return jax.jit(program)
 
         self._programs = functools.lru_cache(maxsize=KEPT_PROGRAMS)(new_program)
 
-    def program_for(self, *arguments: PyTree) -> Any:
+    def program_for(self, *arguments: PyTree, **static: Hashable) -> Any:
         """The jitted function for arguments like these, for a caller that will use it often."""
-        return self._programs(signature(arguments))
+        return self._programs(signature(arguments), **static)
 
-    def __call__(self, *arguments: PyTree) -> Any:
-        return self.program_for(*arguments)(*arguments)
+    def __call__(self, *arguments: PyTree, **static: Hashable) -> Any:
+        return self.program_for(*arguments, **static)(*arguments)

@@ -36,8 +36,14 @@ class Scaling:
         z = (x - center) * factor
         return xp.where(tamed, 2 * xp.arcsinh(z / 2), z) if any(self.tamed) else z
 
+    def undo(self, z: np.ndarray) -> np.ndarray:
+        """The values that scale to `z`, on the host."""
+        center, factor, tamed = (array[0] for array in self._arrays)
+        z = np.where(tamed, 2 * np.sinh(np.where(tamed, z, 0) / 2), z)
+        return center + np.divide(z, factor, out=np.zeros(z.shape), where=factor > 0)
 
-def _fit_column(values: np.ndarray) -> tuple[float, float, bool]:
+
+def _fit_column(values: np.ndarray, by_range: bool) -> tuple[float, float, bool]:
     rounding = 8 * np.finfo(np.result_type(values.dtype, np.float32)).eps
     values = values[~np.isnan(values)].astype(np.float64)
     if not len(values):
@@ -45,17 +51,21 @@ def _fit_column(values: np.ndarray) -> tuple[float, float, bool]:
     low, high = values.min(), values.max()
     sample = values[:: len(values) // _SAMPLE_ROWS + 1]
     bottom, lower, center, upper, top = np.quantile(sample, [0.02, 0.25, 0.5, 0.75, 0.98])
-    noise = rounding * abs(center)
     # Where half of the rows share a value, the quartiles say nothing of the rest.
-    spreads = (upper - lower, (top - bottom) / 2, (high - low) / 2)
-    scale = next((spread for spread in spreads if spread > noise), None)
+    spreads: tuple[float, ...] = (upper - lower, (top - bottom) / 2, (high - low) / 2)
+    if by_range:
+        is_usual = np.abs(values - center) <= 2 * (top - bottom)
+        has_wild_few = len(values) - is_usual.sum() <= 1 + len(values) // 500
+        spreads = (np.ptp(values[is_usual]) if has_wild_few and is_usual.any() else 0, high - low)
+    scale = next((spread for spread in spreads if spread > rounding * abs(center)), None)
     if scale is None:
         return float(center), 0.0, False
-    return (
-        float(center),
-        float(1 / scale),
-        bool(max(high - center, center - low) > _LONG_TAIL * scale),
-    )
+    is_wild = max(high - center, center - low) > _LONG_TAIL * scale
+    return float(center), float(1 / scale), bool(is_wild)
+
+
+def _gathered(fits: list[tuple[float, float, bool]]) -> Scaling:
+    return Scaling(*(tuple(zip(*fits, strict=True)) or ((), (), ())))
 
 
 def fit(columns: list[np.ndarray]) -> Scaling:
@@ -67,8 +77,24 @@ def fit(columns: list[np.ndarray]) -> Scaling:
     >>> fit([np.array([1.0, 2.0, 3.0, 4.0, 5.0]), np.ones(5)])(np.array([[7.0, 9.0]]))
     array([[2., 0.]])
     """
-    fits = [_fit_column(column) for column in columns]
-    return Scaling(*(tuple(zip(*fits, strict=True)) or ((), (), ())))
+    return _gathered([_fit_column(column, by_range=False) for column in columns])
+
+
+def by_range(columns: list[np.ndarray]) -> Scaling:
+    """Like `fit`, but each column spans 1, a wild few aside. Distances then weigh columns alike.
+
+    >>> by_range([np.array([10.0, 20.0, 50.0])])(np.array([[10.0], [50.0]])).ravel()
+    array([-0.25,  0.75])
+    """
+    return _gathered([_fit_column(column, by_range=True) for column in columns])
+
+
+def alike(columns: list[np.ndarray]) -> Scaling:
+    """Centres the columns and shrinks all by one factor, so that distances keep their ratios."""
+    filled = [c[~np.isnan(c)] if c.dtype.kind == "f" else c for c in columns]
+    samples = [c[:: len(c) // 2048 + 1].astype(np.float64) for c in filled]
+    spread = np.sqrt(np.mean([sample.var() for sample in samples] or 0))
+    return _gathered([(float(s.mean()), float(1 / (spread or 1)), False) for s in samples])
 
 
 def standardize(

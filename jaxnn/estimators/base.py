@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxnn.core import checks, draws
+from jaxnn.core import blocks, checks, draws, packing
 from jaxnn.core.records import Key
 from jaxnn.estimators import cells, targets
 from jaxnn.estimators.tables import TableEncoder
@@ -20,6 +20,8 @@ from jaxnn.training import placement
 Data = tuple[np.ndarray, ...]  # encoded (x, y) or (x, y, weights)
 
 T = TypeVar("T")
+
+_PREDICTED_ROWS = 2**14  # bounds the memory that the outputs of many members take
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
@@ -37,77 +39,89 @@ class Examples:
     weights: np.ndarray | None
 
     def encode(self, encoder: TableEncoder, target: Target, width: int | None = None) -> Data:
-        weights = (
-            ()
-            if self.weights is None
-            else ((self.weights / self.weights.mean()).astype(np.float32),)
-        )
-        return (encoder.transform(self.table, width), target.encode(self.y), *weights)
+        weights = () if self.weights is None else (self.weights / self.weights.mean(),)
+        rest = (target.encode(self.y), *weights)
+        rest = tuple(a.astype(encoder.dtype) if a.dtype.kind == "f" else a for a in rest)
+        return (encoder.transform(self.table, width), *rest)
 
 
-class TableEstimator(BaseEstimator, abc.ABC):
-    """An estimator of a target from a table of mixed types.
+def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, float)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape {(rows,)}, but has {weights.shape}.")
+    checks.check_sample_weights(weights, "sample_weight")
+    return weights
 
-    A subclass gives `_outputs`, and calls `_adopt` once training has succeeded, so that a failed or
-    interrupted `fit` leaves the estimator as it was.
 
-    Attributes:
-        encoder_: its `transform` turns a table into the networks' inputs.
-        target_: its `average` and `decode` turn their outputs into predictions.
+def read_table(table: Any) -> Any:
+    """A frame as it is, and anything else as a matrix."""
+    return cells.as_matrix(table) if cells.column_names(table) is None else table
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+class Estimator(BaseEstimator):
+    """Seeds and fitted attributes.
+
+    A subclass calls `_replace` once training has succeeded, so that a failed or interrupted `fit`
+    leaves the estimator as it was.
     """
 
     random_state: Any
+
+    def _key(self) -> Key:
+        seed = check_random_state(self.random_state).randint(2**32, dtype=np.uint32)
+        return draws.from_seed(int(placement.agree(seed)))
+
+    def _count(self, name: str, automatic: int | None = None, least: int = 1) -> int:
+        """The checked value of an integer parameter, which may be "auto" if there is a default."""
+        value = getattr(self, name)
+        if automatic is not None and is_auto(value):
+            return automatic
+        checks.check_count(value, name, least)
+        return int(value)
+
+    def _set(self, **fitted: Any) -> None:
+        for name, value in fitted.items():
+            setattr(self, name, value)
+
+    def _replace(self, **fitted: Any) -> None:
+        """Replaces all that an earlier fit left."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._set(**fitted)
+
+
+class TableEstimator(Estimator):
+    """An estimator of a table of mixed types.
+
+    Attributes:
+        encoder_: its `transform` turns a table into the network's inputs.
+        network_: the trained pytree.
+    """
+
     encoder_: TableEncoder
-    target_: Target
+    network_: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    @abc.abstractmethod
-    def _read_target(self, y: Any) -> np.ndarray: ...
+    @property
+    def n_weights_(self) -> int:
+        """Every learnt number that is needed to predict."""
+        return packing.count_weights(self.network_)
 
-    @abc.abstractmethod
-    def _fit_target(self, examples: Examples, classes: Any = None) -> Target: ...
-
-    @abc.abstractmethod
-    def _outputs(self, x: np.ndarray) -> np.ndarray:
-        """The outputs of each member for encoded rows, shaped (members, rows, outputs)."""
-
-    def _key(self) -> Key:
-        seed = check_random_state(self.random_state).randint(2**32, dtype=np.uint32)
-        return draws.from_seed(int(placement.agree(seed)))
-
-    def _examples(self, table: Any, y: Any, sample_weight: Any) -> Examples:
-        if cells.column_names(table) is None:
-            table = cells.as_matrix(table)
-        y, weights = self._read_target(y), None
-        if len(table) != len(y):
-            raise ValueError(
-                f"X has {len(table)} rows but y has {len(y)}: inconsistent numbers of samples."
-            )
-        if sample_weight is not None:
-            weights = np.asarray(sample_weight, float)
-            if weights.shape != (len(y),):
-                raise ValueError(
-                    f"sample_weight must have shape {(len(y),)}, but has {weights.shape}."
-                )
-            checks.check_sample_weights(weights, "sample_weight")
-        return Examples(table, y, weights)
-
-    def _adopt(self, table: Any, encoder: TableEncoder, target: Target, **fitted: Any) -> None:
-        """Replaces all that an earlier fit left."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        fitted["n_features_in_"] = len(encoder.columns)
+    def _adopt(self, table: Any, encoder: TableEncoder, **fitted: Any) -> None:
+        """`_replace`, with the attributes that describe the table."""
         if encoder.names and all(isinstance(name, str) for name in table.columns):
             fitted["feature_names_in_"] = np.array(encoder.names, object)
-        self._set(encoder_=encoder, target_=target, **fitted)
-
-    def _set(self, **fitted: Any) -> None:
-        for name, value in fitted.items():
-            setattr(self, name, value)
+        self._replace(encoder_=encoder, n_features_in_=len(encoder.columns), **fitted)
 
     def _checked(self, table: Any) -> Any:
         """`table`, if it is like the one seen at fit. The encoder matches columns by name."""
@@ -124,29 +138,55 @@ class TableEstimator(BaseEstimator, abc.ABC):
             validate_data(self, table, reset=False, skip_check_array=True)
         return table
 
-    def _averaged(self, table: Any) -> np.ndarray:
+    def _encoded(self, table: Any) -> np.ndarray:
         table = self._checked(table)
-        x = self.encoder_.transform(table)
-        block = 2**14  # bounds the memory that the members' outputs take
-        parts = [
-            self.target_.average(self._outputs(x[i : i + block])) for i in range(0, len(x), block)
-        ]
-        return np.concatenate(parts)
+        return self.encoder_.transform(table)
+
+
+class Predictor(TableEstimator, abc.ABC):
+    """An estimator of a target.
+
+    Attributes:
+        target_: its `decode` turns the network's outputs into predictions.
+    """
+
+    target_: Target
+
+    @abc.abstractmethod
+    def _read_target(self, y: Any) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def _fit_target(self, examples: Examples, classes: Any = None) -> Target: ...
+
+    @abc.abstractmethod
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        """For encoded rows, a table of class probabilities or scores, or of scaled targets."""
+
+    def _examples(self, table: Any, y: Any, sample_weight: Any = None) -> Examples:
+        table, y = read_table(table), self._read_target(y)
+        if len(table) != len(y):
+            raise ValueError(
+                f"X has {len(table)} rows but y has {len(y)}: inconsistent numbers of samples."
+            )
+        return Examples(table, y, read_weights(sample_weight, len(y)))
+
+    def _predicted(self, table: Any) -> np.ndarray:
+        return blocks.over_rows(self._outputs, self._encoded(table), _PREDICTED_ROWS)
 
     def predict(self, X: Any) -> np.ndarray:
         """The label, or the number in the target's unit, for each row."""
-        averaged = self._averaged(X)
-        return self.target_.decode(averaged)
+        outputs = self._predicted(X)
+        return self.target_.decode(outputs)
 
 
-class Classifier(ClassifierMixin, TableEstimator):
-    """Binary, multi-class and multi-label targets."""
+class Classifier(ClassifierMixin, Predictor):
+    """One label for each row."""
 
-    class_weight: Any
+    _learns_several_labels: ClassVar[bool] = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_label = self._learns_several_labels
         return tags
 
     @property
@@ -154,7 +194,17 @@ class Classifier(ClassifierMixin, TableEstimator):
         return self.target_.labels  # type: ignore[union-attr]
 
     def _read_target(self, y: Any) -> np.ndarray:
-        return targets.read_labels(y, type(self).__name__)
+        return targets.read_labels(y, type(self).__name__, self._learns_several_labels)
+
+    def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
+        return targets.fit_labels(examples.y, classes)
+
+
+class SoftClassifier(Classifier):
+    """A classifier that gives probabilities, and takes class weights and multi-label targets."""
+
+    class_weight: Any
+    _learns_several_labels = True
 
     def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
         target = targets.fit_labels(examples.y, classes)
@@ -165,7 +215,7 @@ class Classifier(ClassifierMixin, TableEstimator):
             raise ValueError(f"class_weight names {unknown}, but the classes are {target.labels}.")
         return target
 
-    def _examples(self, table: Any, y: Any, sample_weight: Any) -> Examples:
+    def _examples(self, table: Any, y: Any, sample_weight: Any = None) -> Examples:
         examples = super()._examples(table, y, sample_weight)
         if self.class_weight is None:
             return examples
@@ -179,10 +229,10 @@ class Classifier(ClassifierMixin, TableEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`, for each row."""
-        return self._averaged(X)
+        return self._predicted(X)
 
 
-class Regressor(RegressorMixin, TableEstimator):
+class Regressor(RegressorMixin, Predictor):
     """One or several numeric targets."""
 
     def __sklearn_tags__(self) -> Any:

@@ -1,5 +1,6 @@
 """The part of an estimator that predicts by averaging perceptrons."""
 
+import dataclasses
 import warnings
 import weakref
 from collections.abc import Sequence
@@ -8,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from jaxnn.core import packing
+from jaxnn.core import checks
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
 from jaxnn.estimators import tables
-from jaxnn.estimators.base import Data, Examples, TableEstimator
+from jaxnn.estimators.base import Data, Examples, Predictor
 from jaxnn.estimators.tables import TableEncoder
 from jaxnn.estimators.targets import Classes, Target
 from jaxnn.networks.mlp import MLP
@@ -27,21 +28,17 @@ _committees: weakref.WeakKeyDictionary[Any, tuple[Any, committee.Committee]] = (
 )
 
 
-class Ensemble(TableEstimator):
+class Ensemble(Predictor):
     """Predicts with `network_`, a tuple of `mlp.MLP`."""
 
     network_: tuple[MLP, ...]
-
-    @property
-    def n_weights_(self) -> int:
-        """The weights of all members together."""
-        return packing.count_weights(self.network_)
+    solver = "adam"
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         networks, gathered = _committees.get(self, (None, None))
         if gathered is None or networks is not self.network_:
             _committees[self] = self.network_, (gathered := committee.gather(self.network_))
-        return gathered.outputs(x)
+        return self.target_.average(gathered.outputs(x))
 
     def _read(
         self, table: Any, y: Any, weights: Any, table_val: Any, y_val: Any
@@ -58,8 +55,12 @@ class Ensemble(TableEstimator):
         return examples, valid, tables.fit(examples.table), self._fit_target(examples)
 
 
-def task_for(encoder: TableEncoder, target: Target, width: int | None = None) -> recipe.Task:
-    return recipe.task(target.loss, width or encoder.n_outputs, encoder.n_numbers, target.n_outputs)
+def task_for(
+    encoder: TableEncoder, target: Target, width: int | None = None, solver: str = "adam"
+) -> recipe.Task:
+    checks.check_choice(solver, "solver", recipe.SOLVERS)
+    task = recipe.task(target.loss, width or encoder.n_outputs, encoder.n_numbers, target.n_outputs)
+    return dataclasses.replace(task, solver=solver)
 
 
 def sound(runs: Sequence[Run]) -> list[int]:

@@ -4,13 +4,14 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from jaxnn.core import checks, draws
 from jaxnn.core.arrays import round_up
 from jaxnn.core.progress import ProgressBar
 from jaxnn.core.splits import Split
 from jaxnn.estimators import ensembles, tables
-from jaxnn.estimators.base import Classifier, Regressor, parameters
+from jaxnn.estimators.base import Regressor, SoftClassifier, is_auto, parameters
 from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
@@ -21,10 +22,7 @@ from jaxnn.training.recipe import Recipe, Task
 from jaxnn.training.trainer import Trainer
 
 _SPARE_INPUTS = 8  # folds differ in their rare categories; rounded up, they share a program
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
+_LM_PATIENCE = 25
 
 
 def _without_spare_inputs(net: MLP, used: int) -> MLP:
@@ -38,7 +36,7 @@ class BaseMLP(Ensemble):
     """See `MLPClassifier` and `MLPRegressor`.
 
     Args:
-        hidden_layer_sizes: the units in each hidden layer.
+        hidden_layer_sizes: the units in each hidden layer. "auto" is (64, 64, 64).
         activation: a name or a function, or one for each layer. "auto" is SELU for classes and SiLU
             for numbers.
         n_members: how many networks are averaged. Each holds out other rows.
@@ -61,7 +59,7 @@ class BaseMLP(Ensemble):
         n_iter_: the epochs run.
     """
 
-    hidden_layer_sizes: Any = (64, 64, 64)
+    hidden_layer_sizes: Any = "auto"
     activation: Any = "auto"
     _: dataclasses.KW_ONLY
     n_members: int = 8
@@ -77,28 +75,22 @@ class BaseMLP(Ensemble):
     random_state: Any = None
     verbose: bool = False
 
-    def _count(self, name: str, automatic: int, least: int = 1) -> int:
-        value = getattr(self, name)
-        if _is_auto(value):
-            return automatic
-        checks.check_count(value, name, least)
-        return int(value)
-
     def _recipe(self, task: Task) -> Recipe:
-        hidden = tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
+        sizes = self.hidden_layer_sizes
+        hidden = recipe.default(task).hidden if is_auto(sizes) else tuple(np.ravel(sizes).tolist())
         for units in hidden:
             checks.check_count(units, "Each of hidden_layer_sizes")
         checks.check_count(self.n_members, "n_members")
         checks.check_number(self.alpha, "alpha")
         checks.check_number(self.dropout, "dropout", below=1)
         made = recipe.default(task, hidden)
-        if not _is_auto(self.activation):
+        if not is_auto(self.activation):
             each = isinstance(self.activation, tuple | list)
             made = dataclasses.replace(
                 made,
                 activations=tuple(self.activation) if each else (self.activation,) * len(hidden),
             )
-        if not _is_auto(self.learning_rate_init):
+        if not is_auto(self.learning_rate_init):
             checks.check_number(self.learning_rate_init, "learning_rate_init", positive=True)
             made = dataclasses.replace(made, rate=float(self.learning_rate_init))
         waves = self._count("waves", made.waves, least=0)
@@ -126,18 +118,19 @@ class BaseMLP(Ensemble):
             groups: a label for each row; the rows of a group are held out together.
         """
         examples, own_valid, encoder, target = self._read(X, y, sample_weight, X_val, y_val)
-        width = encoder.n_numbers + round_up(encoder.n_outputs - encoder.n_numbers, _SPARE_INPUTS)
-        task, key = ensembles.task_for(encoder, target, width), self._key()
+        spare = _SPARE_INPUTS if self.solver == "adam" else 1
+        width = encoder.n_numbers + round_up(encoder.n_outputs - encoder.n_numbers, spare)
+        task, key = ensembles.task_for(encoder, target, width, self.solver), self._key()
         chosen = self._recipe(task)
         checks.check_number(self.validation_fraction, "validation_fraction", positive=True, below=1)
         if self.n_iter_no_change is not None:
             checks.check_count(self.n_iter_no_change, "n_iter_no_change")
         batch_size = self._count("batch_size", recipe.batch_size(len(examples.y)))
-        epochs = self._count("max_iter", recipe.epochs(len(examples.y)))
+        epochs = self._count("max_iter", recipe.epochs(len(examples.y), self.solver))
 
         data = examples.encode(encoder, target, width)
         valid = own_valid.encode(encoder, target, width) if own_valid else None
-        if self.early_stopping or valid:
+        if (self.early_stopping and self.solver != "bayesian") or valid:
             splits = problems.hold_out(
                 draws.fold(key, 0),
                 task.validation,
@@ -157,7 +150,7 @@ class BaseMLP(Ensemble):
                 split,
                 epochs,
                 batch_size,
-                patience=self.n_iter_no_change,
+                patience=self.n_iter_no_change or (_LM_PATIENCE if self.solver == "lm" else None),
             )
             for number, split in enumerate(splits)
         ]
@@ -168,7 +161,7 @@ class BaseMLP(Ensemble):
         nets = tuple(_without_spare_inputs(job.run.params, encoder.n_outputs) for job in jobs)
         splits = [Split(job.rows, job.valid_rows) for job in jobs]
         nets = ensembles.calibrated(nets, splits, data, valid, target)
-        self._adopt(examples.table, encoder, target, network_=nets, **_records(jobs))
+        self._adopt(examples.table, encoder, target_=target, network_=nets, **_records(jobs))
         return self
 
     def _partial_fit(self, table: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -207,7 +200,7 @@ class BaseMLP(Ensemble):
         if started:
             self._set(**fitted)
         else:
-            self._adopt(examples.table, encoder, target, **fitted)
+            self._adopt(examples.table, encoder, target_=target, **fitted)
         return self
 
 
@@ -218,8 +211,14 @@ def _records(jobs: list[Job]) -> dict[str, Any]:
     }
 
 
+@parameters
 class MLPRegressor(Regressor, BaseMLP):
-    """Predicts one or several numbers. `BaseMLP` describes the parameters.
+    """Predicts one or several numbers. `BaseMLP` has the other parameters.
+
+    Args:
+        solver: "adam"; "lm" for Levenberg-Marquardt; or "bayesian" for that with Bayesian
+            regularisation, which holds no rows out. The last two train plain perceptrons, by
+            default of 12 tanh units, and have no use for a rate, `alpha`, dropout, waves or batches.
 
     >>> from sklearn.datasets import make_friedman1
     >>> X, y = make_friedman1(400, random_state=0)
@@ -228,13 +227,16 @@ class MLPRegressor(Regressor, BaseMLP):
     True
     """
 
+    solver: str = dataclasses.field(default="adam", kw_only=True)
+
+    @available_if(lambda self: self.solver == "adam")
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more epoch, on these rows. The first call fixes the scaling and the categories."""
         return self._partial_fit(X, y, sample_weight)
 
 
 @parameters
-class MLPClassifier(Classifier, BaseMLP):
+class MLPClassifier(SoftClassifier, BaseMLP):
     """Predicts classes or several labels. `BaseMLP` has the other parameters.
 
     Args:

@@ -11,7 +11,7 @@ from jaxnn.core import draws
 from jaxnn.core.records import Key
 from jaxnn.core.splits import Split
 from jaxnn.estimators import ensembles
-from jaxnn.estimators.base import Classifier, Data, Regressor, parameters
+from jaxnn.estimators.base import Data, Regressor, SoftClassifier, parameters
 from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.estimators.perceptrons import BaseMLP, MLPClassifier, MLPRegressor
 from jaxnn.estimators.targets import Numbers, Target
@@ -26,6 +26,7 @@ from jaxnn.training.chunks import Job
 _SEARCH_SHARE = 0.6  # of `max_time`; the final members get the rest
 _WRAP_UP = 0.3  # seconds
 _MEASURED_ROWS = 20_000
+_LM_SPACE, _LM_EPOCHS = MLPSpace(depth=(1, 2), width=(1, 16), activation=("tanh", "silu")), 60
 
 
 def _final_networks(
@@ -137,10 +138,12 @@ class BaseGeneticSearch(Ensemble):
             examples.encode(encoder, target),
             own_valid.encode(encoder, target) if own_valid else None,
         )
-        task, key = ensembles.task_for(encoder, target), self._key()
+        task, key = ensembles.task_for(encoder, target, solver=self.solver), self._key()
 
-        problem = problems.Problem((self.space or MLPSpace()).build(task), data, valid)
-        course = genetic.set_course(key, problem, groups, search_time, self.max_iter)
+        space, epochs = (MLPSpace(), None) if self.solver == "adam" else (_LM_SPACE, _LM_EPOCHS)
+        problem = problems.Problem((self.space or space).build(task), data, valid)
+        epochs = epochs if self.max_iter is None else self.max_iter
+        course = genetic.set_course(key, problem, groups, search_time, epochs)
         found = genetic.evolve(
             key, course, search_budget, self.population_size, self.checkpoint, self.verbose
         )
@@ -154,7 +157,7 @@ class BaseGeneticSearch(Ensemble):
         nets = ensembles.calibrated(*_final_networks(members, found, course), data, valid, target)
         found, misses = _examine_front(found, course.folds[0], data, valid, target)
         fitted = {"network_": nets, "search_": found, "results_": found.columns() | misses}
-        self._adopt(examples.table, encoder, target, **fitted)
+        self._adopt(examples.table, encoder, target_=target, **fitted)
         return self
 
     def _as_estimator(self, trial: Trial) -> Any:
@@ -162,7 +165,7 @@ class BaseGeneticSearch(Ensemble):
         shared = {
             name: value
             for name, value in self.get_params(deep=False).items()
-            if name in ("class_weight", "random_state")
+            if name in ("class_weight", "random_state", "solver")
         }
         single = self._single(
             chosen.hidden,
@@ -186,7 +189,7 @@ class BaseGeneticSearch(Ensemble):
 
 
 @parameters
-class GeneticSearchClassifier(Classifier, BaseGeneticSearch):
+class GeneticSearchClassifier(SoftClassifier, BaseGeneticSearch):
     """Predicts classes or several labels. `BaseGeneticSearch` has the other parameters.
 
     Args:
@@ -203,10 +206,18 @@ class GeneticSearchClassifier(Classifier, BaseGeneticSearch):
         return self._as_estimator(self.search_.smallest_trial(tolerance))
 
 
+@parameters
 class GeneticSearchRegressor(Regressor, BaseGeneticSearch):
-    """Predicts one or several numbers. `BaseGeneticSearch` describes the parameters."""
+    """Predicts one or several numbers. `BaseGeneticSearch` has the other parameters.
+
+    Args:
+        solver: as in `MLPRegressor`. With "lm" or "bayesian", only the shape and the activations
+            evolve, by default within two layers of 16 units.
+    """
 
     _single = MLPRegressor
+
+    solver: str = dataclasses.field(default="adam", kw_only=True)
 
     def smallest(
         self, tolerance: float = 0.01, *, rmse: float | None = None, max_error: float | None = None

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def _categories(column: Cells, texts: list[str], codes: np.ndarray) -> tuple[str
     return tuple(texts[i] for i in sorted(commonest) if counts[i] > 1 or len(texts) <= _FEW_VALUES)
 
 
-def _describe(column: Cells) -> tuple[Column, np.ndarray | None]:
+def _describe(column: Cells, flags: bool) -> tuple[Column, np.ndarray | None]:
     """How to read a column, and its numbers if it has them."""
     kind = DATE if column.values.dtype.kind == "M" else NUMBER
     if column.is_category or column.values.dtype.kind not in "biufmM":
@@ -73,7 +74,7 @@ def _describe(column: Cells) -> tuple[Column, np.ndarray | None]:
     gaps = np.isnan(numbers)
     if gaps.all():
         return Column(NAME), None  # so that whatever it holds later is ignored
-    return Column(kind, flags_gaps=bool(gaps.any())), numbers
+    return Column(kind, flags_gaps=flags and bool(gaps.any())), numbers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,11 +84,15 @@ class TableEncoder:
     Attributes:
         names: the columns' names, if the table had any.
         scaling: of the numbers and dates.
+        keeps_gaps: whether a gap in numbers stays NaN instead, for a network that can skip it.
+        dtype: of the outputs.
     """
 
     names: tuple[str, ...] | None
     columns: tuple[Column, ...]
     scaling: Scaling
+    keeps_gaps: bool = False
+    dtype: str = "float32"
 
     @property
     def n_numbers(self) -> int:
@@ -109,13 +114,7 @@ class TableEncoder:
     @property
     def output_names(self) -> list[str]:
         """A name for each encoded column, such as "age", "age missing" or "sex = F"."""
-        pairs = list(
-            zip(
-                self.names or [f"x{i + 1}" for i in range(len(self.columns))],
-                self.columns,
-                strict=True,
-            )
-        )
+        pairs = list(zip(self.column_names, self.columns, strict=True))
         return [
             *(name for name, column in pairs if column.kind != NAME),
             *(f"{name} missing" for name, column in pairs if column.flags_gaps),
@@ -126,13 +125,33 @@ class TableEncoder:
             ),
         ]
 
+    @functools.cached_property
+    def places(self) -> list[slice]:
+        """Each column's outputs: its one number, or its one-hot names. Gap flags are in none."""
+        made, numbers, names = [], 0, self.n_numbers + len(self._flagged)
+        for column in self.columns:
+            if column.kind == NAME:
+                made.append(slice(names, names := names + len(column.categories)))
+            else:
+                made.append(slice(numbers, numbers := numbers + 1))
+        return made
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.names or [f"x{i + 1}" for i in range(len(self.columns))])
+
+    def in_users_units(self, encoded: np.ndarray) -> np.ndarray:
+        """Encoded rows with the scaling of their numbers undone."""
+        numbers = self.scaling.undo(encoded[..., : self.n_numbers])
+        return np.concatenate([numbers, encoded[..., self.n_numbers :]], axis=-1)
+
     def keeping_constants(self) -> "TableEncoder":
         """For a first batch, in which a column that varies later may be constant."""
         pairs = zip(self.scaling.center, self.scaling.factor, strict=True)
         factor = tuple(factor or 1 / (abs(center) or 1) for center, factor in pairs)
         return dataclasses.replace(self, scaling=dataclasses.replace(self.scaling, factor=factor))
 
-    def _places(self, names: tuple[str, ...] | None) -> list[int] | None:
+    def _order(self, names: tuple[str, ...] | None) -> list[int] | None:
         """Where the fitted columns are among `names`; None if they stand as they did."""
         if names is None or self.names is None or names == self.names:
             return None
@@ -146,7 +165,7 @@ class TableEncoder:
     def _write_numbers(self, numbers: np.ndarray, out: np.ndarray) -> None:
         scaled = self.scaling(numbers).clip(-1e15, 1e15)  # so that float32 outputs stay finite
         gaps = np.isnan(scaled)
-        out[:, : self.n_numbers] = np.where(gaps, 0, scaled)
+        out[:, : self.n_numbers] = scaled if self.keeps_gaps else np.where(gaps, 0, scaled)
         out[:, self.n_numbers : self.n_numbers + len(self._flagged)] = gaps[:, self._flagged]
 
     def _allocate(self, rows: int, width: int) -> np.ndarray:
@@ -156,25 +175,23 @@ class TableEncoder:
                 f"{MOST_ENCODED_NUMBERS:,} in all. Use fewer rows at a time, or fewer categories."
             )
         # JAX can share an array that starts on a 64-byte boundary, and would copy any other.
-        room = np.zeros(rows * width + 16, np.float32)
-        start = -room.ctypes.data % 64 // 4
+        room = np.zeros(rows * width + 16, self.dtype)
+        start = -room.ctypes.data % 64 // room.itemsize
         return room[start : start + rows * width].reshape(rows, width)
 
     def transform(self, table: Any, width: int | None = None) -> np.ndarray:
         """Encodes `table`, adding columns of zeros up to `width`."""
-        places, width = self._places(cells.column_names(table)), width or self.n_outputs
+        order, width = self._order(cells.column_names(table)), width or self.n_outputs
         block = _BLOCK_NUMBERS // len(self.columns) + 1
-        if places is None and self.n_numbers == len(self.columns):
+        if order is None and self.n_numbers == len(self.columns):
             matrix = cells.few_plain_numbers(table, block)
             if matrix is not None:
-                out = np.zeros((len(matrix), width), np.float32)
+                out = np.zeros((len(matrix), width), self.dtype)
                 self._write_numbers(matrix, out)
                 return out
 
         given = cells.read(table)
-        pairs = list(
-            zip(self.columns, [given[i] for i in places] if places else given, strict=True)
-        )
+        pairs = list(zip(self.columns, [given[i] for i in order] if order else given, strict=True))
         out = self._allocate(len(given[0].values), width)
         numbers = [
             found.numbers(column.kind == DATE) for column, found in pairs if column.kind != NAME
@@ -184,23 +201,41 @@ class TableEncoder:
             self._write_numbers(
                 np.stack([values[rows] for values in numbers], axis=1, dtype=float), out[rows]
             )
-        offset = self.n_numbers + len(self._flagged)
-        for column, found in pairs:
+        for (column, found), place in zip(pairs, self.places, strict=True):
             if column.categories:
                 texts, codes = found.texts()
-                place_of = {name: offset + place for place, name in enumerate(column.categories)}
+                place_of = {name: i for i, name in enumerate(column.categories, place.start)}
                 ones = np.array([place_of.get(text, -1) for text in texts])[codes]
                 out[ones >= 0, ones[ones >= 0]] = 1
-                offset += len(column.categories)
         return out
 
 
-def fit(table: Any) -> TableEncoder:
+def _marking_names(table: Any, nominal: Any) -> list[Cells]:
+    """The columns, of which those that `nominal` lists by name or by number are categories."""
+    given, names = cells.read(table), cells.column_names(table) or ()
+    wanted = np.atleast_1d(np.array([] if nominal is None else nominal, object)).tolist()
+    if wanted and len(wanted) == len(given) and all(isinstance(w, bool | np.bool_) for w in wanted):
+        wanted = np.flatnonzero(wanted).tolist()
+    for one in wanted:
+        place = names.index(one) if one in names else one
+        if isinstance(place, bool) or place not in range(len(given)):
+            raise ValueError(f"categorical_features lists {one!r}, which is no column of X.")
+        given[place] = dataclasses.replace(given[place], is_category=True)
+    return given
+
+
+def fit(
+    table: Any,
+    scale: Callable[[list[np.ndarray]], Scaling] = scaling.fit,
+    nominal: Any = None,
+    keeps_gaps: bool = False,
+    dtype: str = "float32",
+) -> TableEncoder:
     """Works out how to read each column of `table`."""
-    columns, numbers = zip(*map(_describe, cells.read(table)), strict=True)
-    encoder = TableEncoder(
-        cells.column_names(table), columns, scaling.fit([n for n in numbers if n is not None])
-    )
+    described = (_describe(column, not keeps_gaps) for column in _marking_names(table, nominal))
+    columns, numbers = zip(*described, strict=True)
+    fitted = scale([n for n in numbers if n is not None])
+    encoder = TableEncoder(cells.column_names(table), columns, fitted, keeps_gaps, dtype)
     if not encoder.n_outputs:
         raise ValueError("X has no usable column: all are empty, identifiers or free text.")
     return encoder

@@ -125,7 +125,7 @@ class Numbers:
     def encode(self, y: np.ndarray) -> np.ndarray:
         if y.size != len(y) * self.n_outputs:
             raise ValueError(f"y has shape {y.shape}, but had {self.n_outputs} columns at fit.")
-        return ((y.reshape(len(y), -1) - self.center) / self.spread).astype(np.float32)
+        return (y.reshape(len(y), -1) - self.center) / self.spread
 
     def average(self, outputs: np.ndarray) -> np.ndarray:
         return outputs.mean(axis=0, dtype=float)
@@ -138,13 +138,13 @@ class Numbers:
 Target = Classes | Labels | Numbers
 
 
-def read_labels(y: Any, who: str) -> np.ndarray:
+def read_labels(y: Any, who: str, several: bool) -> np.ndarray:
     y = _as_array(y, who)
     kind = type_of_target(y, "y", raise_unknown=True)
-    if kind not in ("binary", "multiclass", "multilabel-indicator"):
+    if kind not in ("binary", "multiclass", *["multilabel-indicator"] * several):
         advice = (
             "sklearn.multioutput.MultiOutputClassifier"
-            if kind.startswith("multiclass")
+            if kind.startswith("multi")
             else "a regressor"
         )
         raise ValueError(

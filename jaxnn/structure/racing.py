@@ -15,7 +15,7 @@ from jaxnn.structure import pareto, results
 from jaxnn.structure.genes import Candidate
 from jaxnn.structure.results import Trial
 from jaxnn.structure.spaces import Space
-from jaxnn.training import grouping, population
+from jaxnn.training import grouping, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.trainer import Trainer
 
@@ -73,7 +73,7 @@ class Course:
         objective = settings.pop("objective")
         if objective is None:
             raise ValueError("The space has no objective, and its settings give none.")
-        run = population.start(key, params, True, **settings)
+        run = recipe.start(key, params, True, **settings)
         return Job(run, epochs, objective, self.space.score, fold.train, fold.valid)
 
 

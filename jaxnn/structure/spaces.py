@@ -17,6 +17,8 @@ from jaxnn.structure.genes import Candidate, Choice, Gene, Genes, Integer, Real
 from jaxnn.training import recipe
 from jaxnn.training.recipe import Recipe, Task
 
+_ADAMS_GENES = ("rate", "decay", "dropout", "waves", "frequency")
+
 
 def rate_and_decay(candidate: Candidate, params: PyTree, steps: int) -> dict[str, Any]:
     """Passes the genes named "rate" and "decay", where present, to the trainer."""
@@ -171,15 +173,18 @@ class MLPSpace:
         plain = [
             dataclasses.replace(recipe.default(task, (n,)), dropout=0.0, waves=0) for n in (8, 1)
         ]
+        genes, is_adam = self.genes(), task.solver == "adam"
+        if not is_adam:
+            genes = {name: gene for name, gene in genes.items() if name not in _ADAMS_GENES}
         return Space(
-            self.genes(),
+            genes,
             init=lambda key, candidate: recipe.init(key, as_recipe(candidate), task),
             objective=losses.supervised(mlp.apply, task.loss),
             score=task.validation,
             settings=lambda candidate, net, steps: recipe.settings(
                 as_recipe(candidate), task, net, steps
             ),
-            inherit=inherit_units if self.inherit else None,
+            inherit=inherit_units if self.inherit and is_adam else None,
             finish=recipe.fold_gains,
             report=np.sqrt if task.score is losses.squared_error else _unchanged,
             seeds=[as_candidate(seed) for seed in (first, *plain)],
@@ -193,11 +198,7 @@ def as_recipe(candidate: Candidate) -> Recipe:
     return Recipe(
         hidden=tuple(candidate.get("width") or candidate[f"width_{layer}"] for layer in layers),
         activations=tuple(candidate[f"activation_{layer}"] for layer in layers),
-        **{
-            name: candidate[name]
-            for name in ("rate", "decay", "dropout", "waves", "frequency")
-            if name in candidate
-        },
+        **{name: candidate[name] for name in _ADAMS_GENES if name in candidate},
     )
 
 

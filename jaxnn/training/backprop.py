@@ -4,6 +4,7 @@
 and `vmap`, and `step` under `grad`.
 
 >>> import jax
+>>> import numpy as np
 >>> from jaxnn import losses, mlp
 >>> key = jax.random.key(0)
 >>> x, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
@@ -16,13 +17,10 @@ and `vmap`, and `step` under `grad`.
 
 from typing import Any
 
-import numpy as np
-
 from jaxnn.core import batching
-from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.losses import Objective
-from jaxnn.core.records import Array, Key, PyTree, Static, hide, is_traced
+from jaxnn.core.records import Key, PyTree, hide
 from jaxnn.core.status import Status
 from jaxnn.training import epochs as loop
 from jaxnn.training.descent import Info, State, init, step
@@ -71,9 +69,7 @@ def fit(
     return resume(run, objective, data, valid=valid, score=score, epochs=epochs)
 
 
-@BoundedJit
-def _run_epochs(run: Run, train: Part, valid: Part | None, epochs: Array, room: Static) -> Any:
-    return loop.run_epochs(run, train, valid, epochs, room.value)
+_run_epochs = BoundedJit(loop.run_epochs)
 
 
 def _part(objective: Objective, data: PyTree, name: str, batch_size: int | None) -> Part:
@@ -95,9 +91,4 @@ def resume(
     train = _part(objective, data, "data", run.batch_size)
     if valid is not None:
         valid = _part(score or loop.default_score(objective), valid, "valid", loop.VALID_BATCH)
-    room = Static(max(128, next_power_of_two(int(epochs))))
-    later, table = _run_epochs(loop.without_history(run), train, valid, np.int32(epochs), room)
-    if not is_traced(table):
-        # Slicing it on the device would compile.
-        table, epochs = np.asarray(table), int(later.epochs) - int(run.epochs)
-    return loop.with_history(later, run.history, table[:epochs])
+    return loop.continued(_run_epochs, run, epochs, train, valid)

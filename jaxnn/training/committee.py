@@ -8,21 +8,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core.arrays import pad_rows
+from jaxnn.core import blocks
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
 from jaxnn.training import padding
 
-_FEW_ROWS, _MANY_ROWS = 8, 512  # the only two row counts that are ever compiled
-
 
 @BoundedJit
 def apply_stacks(stacks: list[MLP], x: Array) -> list[Array]:
     # A model should predict the same on every device, where a TPU would round to three digits.
     with jax.default_matmul_precision("highest"):
-        return [jax.vmap(mlp.apply, (0, None))(stack, x) for stack in stacks]
+        return [jax.vmap(mlp.apply, (0, None), 1)(stack, x) for stack in stacks]
 
 
 def _stack(nets: Sequence[MLP]) -> MLP:
@@ -41,16 +39,13 @@ class Committee:
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """Every network's outputs for a float32 table, shaped (networks, rows, outputs)."""
-        size = _FEW_ROWS if len(x) <= 8 * _FEW_ROWS else _MANY_ROWS
-        if size not in self.programs:
-            self.programs[size] = apply_stacks.program_for(self.stacks, pad_rows(x[:size], size))
-        program = self.programs[size]
-        blocks = [
-            program(self.stacks, pad_rows(x[i : i + size], size)) for i in range(0, len(x), size)
-        ]
-        return np.concatenate([np.concatenate(block) for block in blocks], axis=1)[
-            self.order, : len(x)
-        ]
+
+        def run(block: np.ndarray) -> list[Array]:
+            if len(block) not in self.programs:
+                self.programs[len(block)] = apply_stacks.program_for(self.stacks, block)
+            return self.programs[len(block)](self.stacks, block)
+
+        return np.concatenate(blocks.at_fixed_sizes(run, x), axis=1).swapaxes(0, 1)[self.order]
 
 
 def gather(nets: Sequence[MLP]) -> Committee:

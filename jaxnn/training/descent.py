@@ -11,7 +11,7 @@ from jaxnn.core import draws, packing
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.losses import Objective, Supervised
 from jaxnn.core.packing import Layout, Packed
-from jaxnn.core.records import Array, Key, PyTree, Static, record, static
+from jaxnn.core.records import Array, Key, PyTree, record, static
 from jaxnn.networks.mlp import MLP
 from jaxnn.training import optimizers
 from jaxnn.training.optimizers import Optimizer
@@ -48,14 +48,14 @@ class Info:
 
 
 @BoundedJit
-def _split(layout: Static, weights: Packed) -> list[Array]:
-    return layout.value.split(weights)
+def _split(weights: Packed, *, layout: Layout) -> list[Array]:
+    return layout.split(weights)
 
 
 def unpack(layout: Layout, weights: Packed, frozen: tuple[Array, ...]) -> PyTree:
     """`Layout.unpack`, in one compiled program where eager JAX would make one for each leaf."""
     if isinstance(weights, jax.Array):
-        return layout.join(_split(Static(layout), weights), frozen)
+        return layout.join(_split(weights, layout=layout), frozen)
     return layout.unpack(weights, frozen)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.core import batching, draws
+from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.batching import Rows
 from jaxnn.core.losses import Objective, Supervised
 from jaxnn.core.packing import Packed
@@ -70,7 +72,7 @@ class Run:
         status: a `Status` code.
     """
 
-    state: State
+    state: Any
     best: Best
     limits: Limits
     epochs: Array
@@ -108,7 +110,7 @@ class Part:
 
 
 def start(
-    state: State,
+    state: Any,
     validated: bool,
     batch_size: int | None = 32,
     shuffle: bool = True,
@@ -232,9 +234,7 @@ def _squared_norm(weights: Packed) -> Array:
     return sum(jnp.sum(leaf * leaf) for leaf in jax.tree.leaves(weights))
 
 
-def _judge(
-    run: Run, state: State, loss: Array, first_loss: Array, score: Array, error: Array
-) -> Run:
+def judge(run: Run, state: Any, loss: Array, first_loss: Array, score: Array, error: Array) -> Run:
     """The run after an epoch that ended in `state` with these results."""
     size, limits = _squared_norm(state.weights), run.limits
     leapt = size > 100 * (_squared_norm(run.state.weights) + 1)
@@ -265,28 +265,52 @@ def _judge(
     )
 
 
-def run_epochs(
-    run: Run, train: Part, valid: Part | None, epochs: Array, room: int
+def repeat(
+    run_epoch: Callable[[Run], tuple[Run, Array]], run: Run, epochs: Array, room: int
 ) -> tuple[Run, Array]:
     """Runs up to `epochs` more epochs, and gives their history as a `(room, 3)` table."""
-    dtype, first = run.best.score.dtype, run.epochs
-    train_weight = _mean_weight(train, dtype)
-    valid_weight = None if valid is None else _mean_weight(valid, dtype)
+    first = run.epochs
 
     def unfinished(carry: tuple[Run, Array]) -> Array:
         return (carry[0].epochs < first + epochs) & (carry[0].status == Status.EPOCH_LIMIT.value)
 
-    def run_epoch(carry: tuple[Run, Array]) -> tuple[Run, Array]:
-        run, table = carry
+    def advance(carry: tuple[Run, Array]) -> tuple[Run, Array]:
+        is_now = jnp.arange(room, dtype=np.int32)[:, None] == carry[0].epochs - first
+        later, entry = run_epoch(carry[0])
+        return later, jnp.where(is_now, entry[None], carry[1])
+
+    table = jnp.full((room, 3), jnp.nan, run.best.score.dtype)
+    return jax.lax.while_loop(unfinished, advance, (run, table))
+
+
+def run_epochs(
+    run: Run, train: Part, valid: Part | None, epochs: Array, room: int
+) -> tuple[Run, Array]:
+    """`repeat`, for gradient descent."""
+    dtype = run.best.score.dtype
+    train_weight = _mean_weight(train, dtype)
+    valid_weight = None if valid is None else _mean_weight(valid, dtype)
+
+    def run_epoch(run: Run) -> tuple[Run, Array]:
         state, loss, first_loss = _train_epoch(run, train, train_weight)
         score, error = (
             (loss, loss) if valid is None else _validate(state, valid, valid_weight, dtype)
         )
-        is_now = jnp.arange(room, dtype=np.int32)[:, None] == run.epochs - first
-        table = jnp.where(is_now, jnp.stack([loss, score, error])[None], table)
-        return _judge(run, state, loss, first_loss, score, error), table
+        return judge(run, state, loss, first_loss, score, error), jnp.stack([loss, score, error])
 
-    return jax.lax.while_loop(unfinished, run_epoch, (run, jnp.full((room, 3), jnp.nan, dtype)))
+    return repeat(run_epoch, run, epochs, room)
+
+
+def continued(
+    program: Callable[..., tuple[Run, Array]], run: Run, epochs: int, *parts: PyTree, **static: Any
+) -> Run:
+    """The run after `program(run, *parts, epochs)`, a compiled `repeat`, with its whole history."""
+    room = max(128, next_power_of_two(int(epochs)))
+    later, table = program(without_history(run), *parts, np.int32(epochs), room=room, **static)
+    if not is_traced(table):
+        # Slicing it on the device would compile.
+        table, epochs = np.asarray(table), int(later.epochs) - int(run.epochs)
+    return with_history(later, run.history, table[:epochs])
 
 
 def without_history(run: Run) -> Run:

@@ -12,6 +12,7 @@ from jax.experimental import multihost_utils
 
 from jaxnn.core.arrays import next_power_of_two, pad_rows
 from jaxnn.training import grouping
+from jaxnn.training.chunks import Job
 
 _ASSUMED_MEMORY = 16 * 2**30
 
@@ -73,3 +74,18 @@ def share(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     for row, length in zip(multihost_utils.process_allgather(buffer), lengths, strict=True):
         shared |= safetensors.numpy.load(row[:length].tobytes())
     return shared
+
+
+def exchange(jobs: Sequence[tuple[Job, Any]], local: Sequence[Any]) -> None:
+    """Gives every process the runs that the others trained. Each job comes with its device."""
+    arrays = share(
+        {
+            f"{number}/{place}": leaf
+            for number, (job, device) in enumerate(jobs)
+            for place, leaf in enumerate(jax.tree.leaves(job.run))
+            if device in local
+        }
+    )
+    for number, (job, _) in enumerate(jobs):
+        tree: Any = jax.tree.structure(job.run)
+        job.run = tree.unflatten(arrays[f"{number}/{place}"] for place in range(tree.num_leaves))

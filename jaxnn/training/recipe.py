@@ -16,18 +16,20 @@ from jaxnn.core import draws, losses, schedules
 from jaxnn.core.activations import Activation
 from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Array, Key
+from jaxnn.core.records import Array, Key, PyTree
 from jaxnn.core.splits import Split
 from jaxnn.networks import features, mlp
 from jaxnn.networks.mlp import MLP
-from jaxnn.training import population
+from jaxnn.training import population, restarts
 from jaxnn.training.chunks import Job
+from jaxnn.training.epochs import Run
 
 # Each kind of weight learns at its own multiple of the rate, which is that of a layer of 64 inputs.
 _USUAL_FAN_IN = 64
 _BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 2.5, 20.0, 5.0, 2.5
 _MOST_WAVED_COLUMNS = 128
 
+SOLVERS = ("adam", "lm", "bayesian")
 REGRESSION_LOSSES = (losses.squared_error, losses.absolute_error, losses.huber)
 
 
@@ -44,6 +46,7 @@ class Task:
         loss: is minimised.
         score: picks the best epoch. It is smooth, and forgives a confident network a few misses.
         metric: is reported as the error; None for `score`.
+        solver: "adam"; or for squared errors "lm" or "bayesian", which train plain perceptrons.
     """
 
     n_inputs: int
@@ -52,6 +55,7 @@ class Task:
     loss: Loss
     score: Loss
     metric: Loss | None
+    solver: str = "adam"
 
     @property
     def is_classification(self) -> bool:
@@ -79,14 +83,18 @@ class Recipe:
 
     hidden: tuple[int, ...]
     activations: tuple[Activation, ...]
-    rate: float
+    rate: float = 0.01
     decay: float = 0.16
     dropout: float = 0.07
     waves: int = 4
     frequency: float = 0.2
 
 
-def default(task: Task, hidden: tuple[int, ...] = (64, 64, 64)) -> Recipe:
+def default(task: Task, hidden: tuple[int, ...] | None = None) -> Recipe:
+    if task.solver != "adam":
+        hidden = (12,) if hidden is None else hidden
+        return Recipe(hidden, ("tanh",) * len(hidden), waves=0)
+    hidden = (64, 64, 64) if hidden is None else hidden
     activation, rate = ("selu", 0.007) if task.is_classification else ("silu", 0.015)
     # On a wide table, periodic features would multiply the cost and the chance to overfit.
     waves = Recipe.waves if task.columns <= _MOST_WAVED_COLUMNS else 0
@@ -98,8 +106,10 @@ def batch_size(rows: int) -> int:
     return int(np.clip(next_power_of_two(rows // 16), 16, 128))
 
 
-def epochs(rows: int) -> int:
+def epochs(rows: int, solver: str = "adam") -> int:
     """100, but enough steps on a tiny table, and fewer passes through a large one."""
+    if solver != "adam":
+        return int(np.clip(1_000_000 // rows, 40, 200))
     return max(min(100, 3_000_000 // rows), 3, 400 // math.ceil(rows / batch_size(rows)))
 
 
@@ -108,7 +118,10 @@ def _unit_variance(noise: Array, activation: Activation) -> tuple[Array, Array]:
 
 
 def init(key: Key, recipe: Recipe, task: Task) -> MLP:
-    """An untrained network, in NumPy arrays. Its outputs start at zero."""
+    """An untrained network, in NumPy arrays. For Adam, its outputs start at zero."""
+    if task.solver != "adam":
+        plain = (task.n_inputs, *recipe.hidden, task.n_outputs)
+        return mlp.init(draws.fold(key, 1), plain, recipe.activations, dtype=np.float32)
     stage = features.init(
         draws.fold(key, 0), task.n_inputs, task.columns, recipe.waves, recipe.frequency
     )
@@ -125,6 +138,8 @@ def init(key: Key, recipe: Recipe, task: Task) -> MLP:
 
 def settings(recipe: Recipe, task: Task, net: MLP, steps: int | None) -> dict[str, Any]:
     """The objective and the other arguments of `fit`, for `steps` steps or, if None, for ever."""
+    if task.solver != "adam":
+        return {"objective": task.validation, "bayesian": task.solver == "bayesian"}
     assert net.features is not None
     layers = tuple(
         dataclasses.replace(
@@ -151,7 +166,8 @@ def settings(recipe: Recipe, task: Task, net: MLP, steps: int | None) -> dict[st
 
 
 def fold_gains(net: MLP) -> MLP:
-    """The same function with no more weights than it needs: the gains go into the first layer."""
+    """The same function in float32 and with fewer weights: the gains go into the first layer."""
+    net = jax.tree.map(lambda weights: weights.astype(np.float32), net)
     stage = net.features
     if stage is None or stage.gain is None:
         return net
@@ -167,6 +183,13 @@ def unfold_gains(net: MLP, task: Task) -> MLP:
     stage = net.features or features.Features(none, none, None, task.columns)
     gain = np.ones(net.layers[0].weights.shape[1], np.float32)
     return dataclasses.replace(net, features=dataclasses.replace(stage, gain=gain))
+
+
+def start(key: Key, params: PyTree, validated: bool, **settings: Any) -> Run:
+    """A run of no epochs, for the solver that the settings are meant for."""
+    if "bayesian" in settings:
+        return restarts.start(params, validated, settings["bayesian"], settings.get("patience"))
+    return population.start(key, params, validated, **settings)
 
 
 def job(
@@ -185,7 +208,7 @@ def job(
         recipe, task, net, steps or epochs * math.ceil(len(split.train) / batch_size)
     )
     objective = options.pop("objective")
-    run = population.start(
+    run = start(
         draws.fold(key, 1),
         net,
         split.valid is not None,

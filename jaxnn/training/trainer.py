@@ -16,7 +16,7 @@ from jaxnn.core.activations import name as activation_name
 from jaxnn.core.arrays import next_power_of_two, pad_rows
 from jaxnn.core.records import PyTree, hide
 from jaxnn.core.status import Status
-from jaxnn.training import chunks, grouping, padding, placement, programs
+from jaxnn.training import chunks, grouping, marquardt, padding, placement, programs, restarts
 from jaxnn.training import epochs as loop
 from jaxnn.training.chunks import Chunk, Job, Member
 from jaxnn.training.epochs import Part
@@ -162,6 +162,9 @@ class Trainer:
         Jobs keep what was done even if this is interrupted. A worker thread tells `on_progress`
         what share of the work each finished chunk was.
         """
+        if jobs and isinstance(jobs[0].run.state, marquardt.State):
+            parts = self.data, self.valid, self.devices
+            return restarts.advance(jobs, *parts, self._activations, deadline, on_progress)
         planned = self.plan(jobs)
         queues: dict[Any, collections.deque[Chunk]] = collections.defaultdict(collections.deque)
         for chunk, device in planned:
@@ -205,7 +208,8 @@ class Trainer:
             for pool in pools.values():
                 pool.shutdown(cancel_futures=True)
         if len(self._local) < len(self.devices):
-            _exchange(planned, self._local)
+            owners = [(one.job, device) for chunk, device in planned for one in chunk.members]
+            placement.exchange(owners, self._local)
 
     def _run(
         self, chunk: Chunk, device: Any, executable: Any, should_stop: Callable[[], bool]
@@ -219,19 +223,3 @@ class Trainer:
             going = np.asarray(run.status) == Status.EPOCH_LIMIT
             left = np.where(going, np.maximum(left - segment, 0), 0).astype(np.int32)
         chunk.store(run, np.concatenate(tables, axis=-2))
-
-
-def _exchange(planned: list[tuple[Chunk, Any]], local: list[Any]) -> None:
-    """Gives every process the runs that the others trained."""
-    jobs = [(member.job, device) for chunk, device in planned for member in chunk.members]
-    arrays = placement.share(
-        {
-            f"{number}/{place}": leaf
-            for number, (job, device) in enumerate(jobs)
-            for place, leaf in enumerate(jax.tree.leaves(job.run))
-            if device in local
-        }
-    )
-    for number, (job, _) in enumerate(jobs):
-        tree: Any = jax.tree.structure(job.run)
-        job.run = tree.unflatten(arrays[f"{number}/{place}"] for place in range(tree.num_leaves))

@@ -1,0 +1,76 @@
+"""Linear least squares with a ridge, for output layers. NumPy arguments are computed in NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxnn.core import blocks
+from jaxnn.core.arrays import namespace, product
+from jaxnn.core.records import Array, record
+
+_BLOCK_ROWS = 2048
+
+
+@record
+class Moments:
+    """All that a linear fit needs to know of its rows: weighted means and centred products."""
+
+    count: Any
+    x_mean: Array
+    y_mean: Array
+    xx: Array
+    xy: Array
+    yy: Array
+
+
+def moments(
+    design: Callable[[Array], Array], x: Array, y: Array, weights: Array | None = None
+) -> Moments:
+    """The moments of the table `design(x)` and of `y`. On the host, that table is never whole."""
+    xp = namespace(x, y, weights)
+    weights = xp.ones(len(x), y.dtype) if weights is None else weights.astype(y.dtype)
+    size = max(blocks.rows_for(x.shape[1]), _BLOCK_ROWS) if xp is np else len(x)
+    total, sums, products, origin = weights.sum(), 0, 0, None
+    for start in range(0, len(x), size):
+        rows = slice(start, start + size)
+        table, roots = (
+            xp.concatenate([design(x[rows]), y[rows]], axis=1),
+            weights[rows, None] ** 0.5,
+        )
+        origin = table.mean(axis=0, keepdims=True) if origin is None else origin
+        table = (table - origin) * roots
+        sums, products = sums + product(roots.T, table), products + product(table.T, table)
+    centred, means = products - sums * xp.transpose(sums) / total, (origin + sums / total)[0]
+    n = len(means) - y.shape[1]
+    return Moments(
+        total, means[:n], means[n:], centred[:n, :n], centred[:n, n:], xp.trace(centred[n:, n:])
+    )
+
+
+def solve(known: Moments, ridge: Any = None) -> tuple[Array, Array, Array]:
+    """The weights (outputs, inputs) and biases that minimise |w x + b - y|^2 + ridge |w|^2.
+
+    A `ridge` of None is chosen by generalised cross-validation (Golub, Heath and Wahba, 1979),
+    whose estimate of the squared error on new rows is the third result.
+
+    >>> x = np.array([[0.0], [1.0], [2.0]])
+    >>> [round(part.item(), 6) for part in solve(moments(lambda x: x, x, 2 * x + 1), 0.0)[:2]]
+    [2.0, 1.0]
+    """
+    xp, dtype = namespace(known.xx), known.xx.dtype
+    strengths, axes = xp.linalg.eigh(known.xx)
+    strengths, pulls = xp.maximum(strengths, 0)[None], product(axes.T, known.xy)
+    floor = xp.maximum(strengths.max(), 1e-20) * float(np.finfo(dtype).eps) * 16
+    if ridge is None:
+        ridges = floor * xp.asarray(np.geomspace(1, 1 / np.finfo(dtype).eps, 48), dtype)
+    else:
+        ridges = xp.maximum(xp.asarray(ridge, dtype), floor)[None]
+    gains = 1 / (strengths + ridges[:, None])
+    explained = ((2 - strengths * gains) * gains * (pulls**2).sum(axis=1)[None]).sum(axis=1)
+    # Counting each weight 1.4 times guards against a chance fit (Kim and Gu, 2004).
+    spare = 1 - (1 + 1.4 * (strengths * gains).sum(axis=1)) / known.count
+    errors = xp.maximum(known.yy - explained, 0) / known.count / xp.maximum(spare, 1e-9) ** 2
+    best = xp.argmin(errors)
+    weights = product(axes, gains[best][:, None] * pulls).T
+    return weights, known.y_mean - product(weights, known.x_mean), errors[best]

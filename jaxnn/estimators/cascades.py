@@ -1,0 +1,108 @@
+"""Networks that cascade-correlation grows to the size that the data call for."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import numpy as np
+
+from jaxnn.core import blocks, checks, draws, losses
+from jaxnn.estimators import tables
+from jaxnn.estimators.base import Predictor, Regressor, SoftClassifier, parameters
+from jaxnn.estimators.targets import Classes, Target
+from jaxnn.networks import graph
+from jaxnn.structure import cascade, problems
+
+
+def _best_size(scores: np.ndarray, weights: np.ndarray, target: Target) -> int | None:
+    """The size with the best held-out score, unless growing on does no clear harm: then None."""
+    best = int((scores[:, 1] @ weights).argmin())
+    error = np.average(scores[best, 0], weights=weights)
+    if isinstance(target, Classes) and error > 0.7 * (1 - 1 / target.n_outputs):
+        return None  # little better than guessing, so there is nothing to lose
+    gains = (scores[-1] - scores[best]) * weights
+    is_clear = gains.mean(axis=1) > gains.std(axis=1) / len(weights) ** 0.5
+    return best if is_clear.all() else None
+
+
+@parameters
+class BaseCascade(Predictor):
+    """See `CascadeClassifier` and `CascadeRegressor`.
+
+    Args:
+        max_units: the most hidden units.
+        n_candidates: how many are trained together for each new unit.
+        max_iter: the epochs of the candidates, and of the outputs, for each new unit.
+        tol: growth stops at this training error rate, or squared error over the target's variance.
+        alpha: the weight of the squared weights, beside the summed loss of the rows.
+        early_stopping: whether a trial growth, with rows held out, decides where to stop.
+        validation_fraction: the share of rows that it holds out.
+        random_state: fixes the result.
+
+    Attributes:
+        network_: a `graph.Graph`.
+        n_units_: its hidden units.
+        errors_: the training error with 0, 1, 2, ... units.
+    """
+
+    max_units: int = 30
+    _: dataclasses.KW_ONLY
+    n_candidates: int = 32
+    max_iter: int = 150
+    tol: float = 1e-5
+    alpha: float = 0.003
+    early_stopping: bool = True
+    validation_fraction: float = 0.2
+    random_state: Any = None
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        outputs = blocks.at_fixed_sizes(functools.partial(graph.apply, self.network_), x)
+        return self.target_.average(outputs[None])
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grows the network on all rows."""
+        checks.check_number(self.alpha, "alpha")
+        checks.check_number(self.tol, "tol")
+        checks.check_number(self.validation_fraction, "validation_fraction", positive=True, below=1)
+        examples, key = self._examples(X, y, sample_weight), self._key()
+        encoder, target = tables.fit(examples.table), self._fit_target(examples)
+        data, size = examples.encode(encoder, target), self._count("max_units", least=0)
+        grow = functools.partial(
+            cascade.fit,
+            draws.fold(key, 0),
+            loss=target.loss,
+            target=self.tol,
+            candidates=self._count("n_candidates"),
+            epochs=self._count("max_iter"),
+            decay=self.alpha,
+            n_outputs=target.n_outputs,
+        )
+        objective = losses.supervised(graph.apply, target.loss)
+        (split,) = problems.hold_out(key, objective, data, None, None, 1, self.validation_fraction)
+        if self.early_stopping and split.holds_out:
+            train, valid = (tuple(part[rows] for part in data) for rows in split)
+            scores = grow(train, valid=valid, max_units=size).scores
+            best = _best_size(
+                scores, valid[2] if len(valid) > 2 else np.ones(len(split.valid)), target
+            )
+            run = grow(data, max_units=size, units=best)
+        else:
+            run = grow(data, max_units=size)
+        fitted = {"network_": run.params, "n_units_": run.units, "errors_": run.errors}
+        self._adopt(examples.table, encoder, target_=target, n_iter_=self.max_iter, **fitted)
+        return self
+
+
+class CascadeRegressor(Regressor, BaseCascade):
+    """Predicts one or several numbers. `BaseCascade` describes the parameters."""
+
+
+@parameters
+class CascadeClassifier(SoftClassifier, BaseCascade):
+    """Predicts classes or several labels. `BaseCascade` has the other parameters.
+
+    Args:
+        class_weight: "balanced", or a dict from label to weight.
+    """
+
+    class_weight: Any = dataclasses.field(default=None, kw_only=True)

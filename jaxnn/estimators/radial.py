@@ -1,0 +1,173 @@
+"""Radial-basis networks: hybrid learning, and the one-pass PNN and GRNN."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jaxnn.core import checks, draws, losses, scaling, schedules
+from jaxnn.core.records import Key
+from jaxnn.estimators import tables
+from jaxnn.estimators.base import (
+    Classifier,
+    Data,
+    Predictor,
+    Regressor,
+    SoftClassifier,
+    is_auto,
+    parameters,
+)
+from jaxnn.estimators.targets import Classes, Labels, Numbers, Target
+from jaxnn.networks import rbf
+from jaxnn.networks.rbf import RBF
+from jaxnn.training import backprop, hybrid
+
+MOST_CENTERS = 8192
+_LOGIT = 6.0  # what an output of 1 is worth, before calibration
+_REFINED_RIDGE = 0.01  # large weights that cancel would not survive a gradient step
+
+
+class Radial(Predictor):
+    """Predicts with `network_`, an `rbf.RBF`, in float64 on the host."""
+
+    @property
+    def n_centers_(self) -> int:
+        return len(self.network_.centers)
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        return rbf.apply(self.network_, x)
+
+    def _encoder(self, table: Any) -> tables.TableEncoder:
+        nominal = getattr(self, "categorical_features", None)
+        return tables.fit(table, scaling.by_range, nominal, dtype="float64")
+
+    def _automatic(self, name: str, positive: bool = True) -> float | None:
+        if is_auto(value := getattr(self, name)):
+            return None
+        checks.check_number(value, name, positive=positive)
+        return float(value)
+
+
+def _as_table(y: np.ndarray, target: Target) -> np.ndarray:
+    return np.eye(target.n_outputs)[y] if isinstance(target, Classes) else y
+
+
+def _with_logits(net: RBF, data: Data, target: Target) -> RBF:
+    """Rescales outputs that were fitted to zeros and ones into logits."""
+    factor, rows = _LOGIT, slice(None, None, len(data[0]) // 4096 + 1)
+    if isinstance(target, Classes):
+        factor *= target.sharpness(
+            _LOGIT * rbf.apply(net, data[0][rows]), *(d[rows] for d in data[1:])
+        )
+    offset = 0.5 * isinstance(target, Labels)
+    return dataclasses.replace(net, weights=factor * net.weights, bias=factor * (net.bias - offset))
+
+
+def _refined(key: Key, net: RBF, data: Data, target: Target, epochs: int) -> RBF:
+    objective, steps = losses.supervised(rbf.apply, target.loss), epochs * -(-len(data[0]) // 64)
+    scales = RBF(net.widths[0], net.widths[0], 3.0, 3.0)
+    rate = schedules.cosine(0.005, steps)
+    run = backprop.fit(
+        key, objective, net, data, epochs=epochs, batch_size=64, rate=rate, rate_scales=scales
+    )
+    return jax.tree.map(lambda leaf: np.asarray(leaf, float), run.params)
+
+
+@parameters
+class BaseRBF(Radial):
+    """See `RBFClassifier` and `RBFRegressor`. Each numeric column is scaled to span 1.
+
+    Args:
+        n_centers: "auto" is 6 times the root of the number of rows, up to half of them or 512.
+        width: the distance at which a unit falls to 1/e.
+        alpha: the ridge on the output weights. "auto" picks it, and the width, by generalised
+            cross-validation.
+        refine_epochs: of backpropagation through the centres, widths and weights, afterwards.
+        random_state: fixes the result.
+    """
+
+    n_centers: int | str = "auto"
+    _: dataclasses.KW_ONLY
+    width: float | str = "auto"
+    alpha: float | str = "auto"
+    refine_epochs: int = 0
+    random_state: Any = None
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        return self.target_.average(super()._outputs(x)[None])
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Places the centres by competitive learning, and solves for the output weights."""
+        examples, key = self._examples(X, y, sample_weight), self._key()
+        encoder, target = self._encoder(examples.table), self._fit_target(examples)
+        x, y, *weights = data = examples.encode(encoder, target)
+        usual = len(x) if len(x) < 16 else int(min(6 * len(x) ** 0.5, len(x) / 2, 512))
+        units, epochs = (
+            min(self._count("n_centers", usual), len(x)),
+            self._count("refine_epochs", least=0),
+        )
+        checks.check_size(units, MOST_CENTERS, "centres", "Memory grows as their square.")
+        width, ridge = self._automatic("width"), self._automatic("alpha", positive=False)
+        if ridge is None and (epochs or len(x) < 16):  # too few rows to cross-validate
+            ridge = _REFINED_RIDGE
+        table = x, _as_table(y, target), *weights
+        net = hybrid.fit(draws.fold(key, 0), table, units=units, width=width, ridge=ridge)
+        if not isinstance(target, Numbers):
+            net = _with_logits(net, data, target)
+        if epochs:
+            net = _refined(draws.fold(key, 1), net, data, target, epochs)
+        self._adopt(examples.table, encoder, target_=target, network_=net)
+        return self
+
+
+class RBFRegressor(Regressor, BaseRBF):
+    """Predicts one or several numbers. `BaseRBF` describes the parameters."""
+
+
+@parameters
+class RBFClassifier(SoftClassifier, BaseRBF):
+    """Predicts classes or several labels. `BaseRBF` has the other parameters.
+
+    Args:
+        class_weight: "balanced", or a dict from label to weight.
+    """
+
+    class_weight: Any = dataclasses.field(default=None, kw_only=True)
+
+
+@parameters
+class BaseOnePass(Radial):
+    """See `PNNClassifier` and `GRNNRegressor`. Each numeric column is scaled to span 1.
+
+    Args:
+        width: the distance at which a row's say falls to 1/e. "auto" picks it by leave-one-out.
+        random_state: is not used, since the method is deterministic.
+    """
+
+    width: float | str = "auto"
+    _: dataclasses.KW_ONLY
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keeps every row, so the time of a prediction grows with their number."""
+        examples = self._examples(X, y)
+        encoder, target = self._encoder(examples.table), self._fit_target(examples)
+        x, y = examples.encode(encoder, target)
+        net = hybrid.one_pass((x, _as_table(y, target)), width=self._automatic("width"))
+        self._adopt(
+            examples.table, encoder, target_=target, network_=net, width_=float(net.widths[0])
+        )
+        return self
+
+
+class GRNNRegressor(Regressor, BaseOnePass):
+    """The kernel-weighted mean of the training targets. `BaseOnePass` describes the parameters."""
+
+
+class PNNClassifier(Classifier, BaseOnePass):
+    """The kernel-weighted vote of the training rows. `BaseOnePass` describes the parameters."""
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`, for each row."""
+        return self._predicted(X)

@@ -1,0 +1,151 @@
+"""A fitted model as one C99 file that needs only `math.h` and allocates nothing.
+
+>>> import jax
+>>> from jaxnn import mlp
+>>> "void gate_predict(const double *x, double *y)" in to_c(mlp.init(jax.random.key(0), (2, 1)), "gate")
+True
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jaxnn.core.scaling import Scaling
+from jaxnn.io import c_networks
+from jaxnn.io.c_networks import Source
+from jaxnn.networks.rbf import RBF
+
+_HEADER = """/* Written by jaxnn.
+ *
+{usage}
+ */
+#include <math.h>
+
+enum {{ {name}_INPUTS = {inputs}, {name}_OUTPUTS = {outputs} }};"""
+
+_PREDICT = """ * {name}_predict(x, y) reads {name}_INPUTS numbers and writes {name}_OUTPUTS.
+ * For an estimator, x follows {name}_input_names, in the units of the training table, with NAN for
+ * a gap and seconds for a date. A name in column i is its place in {name}_categories_i, or -1.
+ * A classifier writes probabilities, and {name}_classify(x) gives a place in {name}_classes."""
+
+
+def _strings(source: Source, what: str, texts: Iterable[Any]) -> None:
+    """The one place where a user's text enters the file: escaped, inside string literals."""
+
+    def literal(text: Any) -> str:
+        escaped = re.sub(rb"[^\w .,+-]", lambda byte: b"\\%03o" % ord(byte[0]), str(text).encode())
+        return f'    "{escaped.decode()}",\n'
+
+    items = "".join(map(literal, texts))
+    source.parts.append(f"const char *const {source.name}_{what}[] = {{\n{items}}};")
+
+
+def _scaled(source: Source, scaling: Scaling, columns: Iterable[int], gap: str) -> list[str]:
+    """Lines that put these columns of x into the first entries of z."""
+    places, tamed = (
+        source.table(list(columns), "int"),
+        source.table(np.array(scaling.tamed, int), "int"),
+    )
+    center, factor = source.table(scaling.center, "double"), source.table(scaling.factor, "double")
+    return [
+        f"for (int i = 0; i < {len(scaling.center)}; i++) {{",
+        f"    double v = (x[{places}[i]] - {center}[i]) * {factor}[i];",
+        f"    z[i] = isnan(v) ? {gap} : fmax(-1e15, fmin(1e15, {tamed}[i] ? 2 * asinh(v / 2) : v));",
+        "}",
+    ]
+
+
+def _encoded(source: Source, encoder: Any) -> list[str]:
+    _strings(source, "input_names", encoder.column_names)
+    numbers = [i for i, column in enumerate(encoder.columns) if column.kind != "name"]
+    lines = _scaled(source, encoder.scaling, numbers, "0") if numbers else []
+    flagged = (i for i in numbers if encoder.columns[i].flags_gaps)
+    lines += [f"z[{place}] = isnan(x[{i}]) != 0;" for place, i in enumerate(flagged, len(numbers))]
+    for i, (column, place) in enumerate(zip(encoder.columns, encoder.places, strict=True)):
+        if names := column.categories:
+            _strings(source, f"categories_{i}", names)
+            chosen = f"(isnan(x[{i}]) ? {names.index('') if '' in names else -1} : x[{i}])"
+            lines += [
+                f"for (int i = 0; i < {len(names)}; i++) z[{place.start} + i] = {chosen} == i;"
+            ]
+    return lines
+
+
+def _averaged(source: Source, nets: tuple[Any, ...], target: Any) -> list[str]:
+    """Lines that run each member on z, and put the predictions into y."""
+    each = f"for (int o = 0; o < {source.name}_OUTPUTS; o++)"
+    gives_logits = hasattr(target, "labels") and getattr(nets[0], "form", "sum") == "sum"
+    before, value = [], "out[o]"
+    if gives_logits and type(target).__name__ == "Labels":
+        value = "1 / (1 + exp(-out[o]))"
+    elif gives_logits:
+        value = "exp(out[o] - top) / sum"
+        before = [
+            "double top = out[0], sum = 0;",
+            f"{each} top = fmax(top, out[o]);",
+            f"{each} sum += exp(out[o] - top);",
+        ]
+    members = ", ".join(c_networks.write(source, net) for net in nets)
+    lines = [
+        f"static void (*const members[])(const {source.real} *, {source.real} *) = {{{members}}};",
+        f"{each} y[o] = 0;",
+        f"for (int m = 0; m < {len(nets)}; m++) {{",
+        *(
+            f"    {line}"
+            for line in ("members[m](z, out);", *before, f"{each} y[o] += {value} / {len(nets)};")
+        ),
+        "}",
+    ]
+    if hasattr(target, "spread"):
+        spread, center = (
+            source.table(target.spread, "double"),
+            source.table(target.center, "double"),
+        )
+        lines += [f"{each} y[o] = y[o] * {spread}[o] + {center}[o];"]
+    return lines
+
+
+def _predictor(source: Source, nets: tuple[Any, ...], encoder: Any, target: Any) -> tuple[int, int]:
+    name, (width, outputs) = source.name, c_networks.sizes(nets[0])
+    if encoder is not None:
+        lines = _encoded(source, encoder)
+    elif getattr(nets[0], "scaling", None):
+        lines = _scaled(source, nets[0].scaling, range(width), "v")
+    else:
+        lines = [f"for (int i = 0; i < {width}; i++) z[i] = x[i];"]
+    lines = [f"{source.real} z[{width}], out[{outputs}];", *lines, *_averaged(source, nets, target)]
+    source.function(f"void {name}_predict(const double *x, double *y)", lines)
+    if type(target).__name__ == "Classes":
+        _strings(source, "classes", target.labels.tolist())
+        choose = f"for (int o = 1; o < {outputs}; o++) if (y[o] > y[best]) best = o;"
+        lines = [f"double y[{outputs}];", "int best = 0;", f"{name}_predict(x, y);", choose]
+        source.function(f"int {name}_classify(const double *x)", [*lines, "return best;"])
+    return width if encoder is None else len(encoder.columns), outputs
+
+
+def to_c(model: Any, name: str = "model") -> str:
+    """The source of a C file that predicts as `model` does, its scaling included.
+
+    Args:
+        model: an `mlp.MLP`, an `rbf.RBF`, a feedforward `graph.Graph`, or a fitted estimator made
+            of those.
+        name: starts every name in the file. The file's first comment says how to call it.
+    """
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        raise ValueError(f"name must be a C identifier that starts with a letter, but is {name!r}.")
+    if hasattr(model, "fit") and not hasattr(model, "network_"):
+        raise ValueError(f"This {type(model).__name__} is not fitted yet, or is not jaxnn's.")
+    nets = getattr(model, "network_", model)
+    nets = nets if isinstance(nets, tuple) else (nets,)
+    source = Source(name, "double" if isinstance(nets[0], RBF) else "float")
+    if type(nets[0]) in c_networks.WRITERS and (hasattr(model, "target_") or model is nets[0]):
+        parts = getattr(model, "encoder_", None), getattr(model, "target_", None)
+        usage, (inputs, outputs) = _PREDICT, _predictor(source, nets, *parts)
+    else:
+        raise TypeError(f"A {type(model).__name__} cannot be written as C. See to_c's docstring.")
+    header = _HEADER.format(
+        usage=usage.format(name=name), name=name, inputs=inputs, outputs=outputs
+    )
+    return "\n\n".join([header, *source.parts]) + "\n"

@@ -1,0 +1,62 @@
+import jax
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from jaxnn import distances
+from jaxnn.core import least_squares, scaling
+
+RNG = np.random.default_rng(0)
+nearest = jax.jit(distances.nearest, static_argnames=("gaps", "rank"))
+
+
+@pytest.mark.parametrize("columns", [2, 8])
+def test_winners_are_exact_at_any_offset_and_over_several_blocks(columns):
+    def points(count, offsets):
+        return (RNG.normal(size=(count, columns)) + RNG.choice(offsets, (count, 1))).astype("f")
+
+    for offsets in ([0], [100], [0, 10_000]):
+        x, prototypes = points(1301, offsets), points(600, offsets)
+        table, found = cdist(x, prototypes, "sqeuclidean"), nearest(prototypes, x, rank=2)
+        np.testing.assert_allclose(found.squared, np.sort(table)[:, :2], rtol=1e-4)
+        np.testing.assert_allclose(
+            np.take_along_axis(table, np.asarray(found.index), 1), found.squared, rtol=1e-5
+        )
+
+
+@pytest.mark.parametrize("columns", [3, 6])
+def test_gaps_are_left_out_and_handicaps_added(columns):
+    x, prototypes = RNG.normal(size=(50, columns)), RNG.normal(size=(7, columns))
+    x[RNG.random(x.shape) < 0.3] = np.nan
+    table, handicaps = np.nansum((x[:, None] - prototypes) ** 2, axis=2), RNG.random(7).astype("f")
+    found = nearest(prototypes, x, gaps=True, handicaps=handicaps)
+    assert found.index.tolist() == (table + handicaps).argmin(axis=1).tolist()
+    np.testing.assert_allclose(found.squared, table[np.arange(50), found.index], atol=1e-5)
+
+
+def test_memory_does_not_grow_with_rows_times_prototypes():
+    shapes = [jax.ShapeDtypeStruct((rows, 8), np.float32) for rows in (1000, 1_000_000)]
+    assert nearest.lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 1e8
+
+
+def test_least_squares_agrees_with_numpy_and_its_estimate_with_fresh_rows():
+    x, weights = RNG.normal(size=(5000, 4)) + 1e4, RNG.integers(0, 3, 5000)
+    y = x @ RNG.normal(size=(4, 2)) + RNG.normal(0, 0.5, (5000, 2))
+    known = least_squares.moments(lambda rows: rows, x, y, weights)
+    rows = np.repeat(np.arange(5000), weights)
+    design = np.column_stack([x[rows] - 1e4, np.ones(len(rows))])
+    expected = np.linalg.lstsq(design, y[rows])[0]
+    w, bias, error = least_squares.solve(known, 0.0)
+    np.testing.assert_allclose(x[rows] @ w.T + bias, design @ expected, atol=1e-6)
+    assert error == pytest.approx(2 * 0.5**2, rel=0.05)
+
+
+def test_a_range_ignores_one_wild_value_but_not_a_sparse_column():
+    ages, pixels = (
+        np.r_[np.linspace(20, 70, 199), 455],
+        np.r_[np.zeros(190), np.geomspace(1, 250, 10)],
+    )
+    fitted = scaling.by_range([ages, pixels])
+    assert fitted.factor == pytest.approx((1 / 50, 1 / 250))
+    table = np.column_stack([ages, pixels])
+    np.testing.assert_allclose(fitted.undo(fitted(table)), table, atol=1e-9)

@@ -1,0 +1,85 @@
+import ctypes
+import dataclasses
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxnn
+from jaxnn import activations, estimators, mlp
+from jaxnn.core import scaling
+from tests.helpers import KEY, blobs
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+
+NASTY = ['*/ #error "\\', "??/\n", "größe %s\0"]
+X, Y = blobs()
+X[0, 0], X[1:4, 1] = 1e6, np.nan
+CODES = np.arange(150) % 4
+FRAME = pd.DataFrame(X + 1.7e9 * np.eye(3)[2], columns=NASTY).assign(
+    kind=np.array([None, *sorted(NASTY)])[CODES]
+)
+ROWS = np.column_stack([FRAME.iloc[:, :3], np.where(CODES, CODES, np.nan)])
+
+
+def compiled(model):
+    Path("model.c").write_text(source := jaxnn.to_c(model, "m"), encoding="ascii")
+    assert source.count("#") == 1 and "alloc" not in source
+    flags = "-std=c99 -pedantic -Wall -Wextra -Werror -O1 -shared -fPIC"
+    subprocess.run(["cc", *flags.split(), "model.c", "-o", "model.so", "-lm"], check=True)
+    return ctypes.CDLL(str(Path("model.so").resolve()))
+
+
+def run(function, rows, outputs, *before):
+    rows, results = np.ascontiguousarray(rows, float), np.zeros((len(rows), outputs))
+    for row, result in zip(rows, results, strict=True):
+        function(*before, row.ctypes, result.ctypes)
+    return results
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["MLPClassifier", "RBFClassifier", "CoverClassifier", "PNNClassifier", "CascadeClassifier"],
+)
+def test_a_classifier_matches_and_its_names_stay_text(name):
+    model = getattr(estimators, name)(random_state=0).fit(FRAME, np.array(NASTY, object)[Y])
+    library = compiled(model)
+    places = [library.m_classify(row.ctypes) for row in np.ascontiguousarray(ROWS)]
+    assert model.classes_[places].tolist() == model.predict(FRAME).tolist()
+    if hasattr(model, "predict_proba"):
+        np.testing.assert_allclose(
+            run(library.m_predict, ROWS, 3), model.predict_proba(FRAME), atol=1e-4
+        )
+    names = (ctypes.c_char_p * 3).in_dll(library, "m_input_names")
+    assert [name.decode() for name in names] == [name.rstrip("\0") for name in NASTY]
+
+
+@pytest.mark.parametrize("name", ["RBFRegressor", "CoverRegressor"])
+def test_a_regressor_matches(name):
+    y = np.column_stack([X[:, 2] * 1e3 + 1e6, CODES])
+    model = getattr(estimators, name)(random_state=0).fit(FRAME, y)
+    np.testing.assert_allclose(
+        run(compiled(model).m_predict, ROWS, 2), model.predict(FRAME), atol=1e-3
+    )
+
+
+def test_a_network_with_every_activation_matches():
+    smooth = [name for name in activations.NAMES if name != "step"]
+    net = mlp.init(KEY, (3, *[6] * len(smooth), 2), smooth, steepness=True)
+    net = dataclasses.replace(net, scaling=scaling.fit(list(X.T)))
+    np.testing.assert_allclose(
+        run(compiled(net).m_predict, X[4:], 2), mlp.apply(net, X[4:]), atol=1e-5
+    )
+
+
+def test_what_cannot_be_written_is_refused():
+    for model, name, message in [
+        (mlp.init(KEY, (1, 1)), "a;b", "C identifier"),
+        (mlp.init(KEY, (1, 1, 1), np.sin), "m", "own activation"),
+        (estimators.MLPRegressor(), "m", "not fitted"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            jaxnn.to_c(model, name)
