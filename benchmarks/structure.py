@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import datasets, harness
 
-RESTARTS = 24
+RESTARTS = 48
 MONKS = {"monks1": 3, "monks2": 2, "monks3": 2}  # hidden units
 DECAYS = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)
 
@@ -31,9 +31,7 @@ def grow() -> harness.Row:
     )
     units = [model.n_units_ for model in models]
     solved = sum(model.score(x, y) == 1 for model in models)
-    return row | {
-        "result": f"{solved} of 20 solved; {min(units)} to {max(units)} units, median {np.median(units):g}"
-    }
+    return row | {"result": f"{solved} of 20 solved; units: {sorted(units)}"}
 
 
 def prune(case: str, folder: str) -> harness.Row:
@@ -78,7 +76,7 @@ def prune(case: str, folder: str) -> harness.Row:
             train,
             accept=lambda w: accuracy(w, train) >= least,
             retrain=15,
-            decay=decay / 10,
+            decay=1e-3,
         )
 
     seconds, tries = harness.timed(lambda: [restart(seed) for seed in range(RESTARTS)])
@@ -86,7 +84,8 @@ def prune(case: str, folder: str) -> harness.Row:
     before, after = (
         f"{accuracy(w, train):.1%} / {accuracy(w, test):.1%}" for w in (net, pruned.params)
     )
-    result = f"decay {decay:g}: {count_weights(net)} to {pruned.n_kept} weights; train / test {before} to {after}"
+    result = f"decay {decay:g}: {count_weights(net)} to {pruned.n_kept} weights; "
+    result += f"train / test {before} to {after}"
     return {"cold_s": seconds, "warm_s": None, "result": result}
 
 

@@ -8,20 +8,49 @@ from jaxnn.core.packing import count_weights
 from jaxnn.core.status import Status
 from jaxnn.io.c_export import to_c
 from jaxnn.io.files import load, save
-from jaxnn.networks import competitive, features, graph, mlp, perceptron, rbf
+from jaxnn.networks import (
+    anfis,
+    art,
+    cognitron,
+    competitive,
+    convolution,
+    counterpropagation,
+    features,
+    graph,
+    hopfield,
+    lvq,
+    mlp,
+    narx,
+    neocognitron,
+    perceptron,
+    rbf,
+    rbm,
+    recurrent,
+    som,
+)
 from jaxnn.structure import capacity, cascade, cover, genetic, pareto, pruning
-from jaxnn.training import backprop, hybrid, marquardt, population
+from jaxnn.training import (
+    backprop,
+    hybrid,
+    identification,
+    marquardt,
+    population,
+    reinforcement,
+    seeding,
+)
 
 __all__ = [
-    "Status", "activations", "backprop", "capacity", "cascade", "competitive", "count_weights",
-    "cover", "distances", "features", "genetic", "graph", "hybrid", "initializers", "load",
-    "losses", "marquardt", "mlp", "pareto", "perceptron", "population", "pruning", "rbf", "save",
-    "schedules", "to_c",
+    "Status", "activations", "anfis", "art", "backprop", "capacity", "cascade", "cognitron",
+    "competitive", "convolution", "count_weights", "counterpropagation", "cover", "distances",
+    "features", "genetic", "graph", "hopfield", "hybrid", "identification", "initializers", "load",
+    "losses", "lvq", "marquardt", "mlp", "narx", "neocognitron", "pareto", "perceptron",
+    "population", "pruning", "rbf", "rbm", "recurrent", "reinforcement", "save", "schedules",
+    "seeding", "som", "to_c",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> ModuleType:
     # These load scikit-learn and matplotlib, so they wait until they are asked for.
-    if name in ("estimators", "plot"):
+    if name in ("estimators", "plot", "spectra"):
         return importlib.import_module(f"jaxnn.{name}")
     raise AttributeError(f"module 'jaxnn' has no attribute {name!r}")

@@ -1,13 +1,17 @@
 """Data and comparisons that many tests use."""
 
+import ctypes
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
+import jaxnn
 from jaxnn import losses, mlp
 
 ROOT = Path(__file__).parent.parent
@@ -59,3 +63,21 @@ def output_of(process):
 
 def run_python(code, *arguments, **environment):
     return output_of(start_python(code, *arguments, **environment))
+
+
+def compiled(model):
+    """The library that `to_c` gives, with the prefix "m"."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    Path("model.c").write_text(source := jaxnn.to_c(model, "m"), encoding="ascii")
+    assert source.count("#") == 1 and "alloc" not in source
+    flags = "-std=c99 -pedantic -Wall -Wextra -Werror -O1 -shared -fPIC"
+    subprocess.run(["cc", *flags.split(), "model.c", "-o", "model.so", "-lm"], check=True)
+    return ctypes.CDLL(str(Path("model.so").resolve()))
+
+
+def call_rows(function, rows, outputs, *before):
+    rows, results = np.ascontiguousarray(rows, float), np.zeros((len(rows), outputs))
+    for row, result in zip(rows, results, strict=True):
+        function(*before, row.ctypes, result.ctypes)
+    return results

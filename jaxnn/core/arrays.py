@@ -33,6 +33,18 @@ def as_floats(*values: Any) -> list[Array]:
     return [xp.asarray(array, np.float64 if wide else float_type(*arrays)) for array in arrays]
 
 
+def as_jax_floats(*values: Any) -> list[jax.Array]:
+    """Like `as_floats`, but always JAX's arrays."""
+    arrays = [as_array(value) for value in values]
+    return [jnp.asarray(array, float_type(*arrays)) for array in arrays]
+
+
+def as_tables(data: Any, convert: Any = as_floats) -> list[Array]:
+    """`(x, y[, weights])` as two tables and a weight for each row, all of one type."""
+    x, y, weights = convert(*data, *[np.ones(len(data[1]), np.float32)] * (len(data) < 3))
+    return [x.reshape(len(x), -1), y.reshape(len(y), -1), weights]
+
+
 def as_array(values: Any) -> Array:
     """Leaves JAX arrays where they are, and turns lists and frames into NumPy arrays."""
     if isinstance(values, jax.Array):

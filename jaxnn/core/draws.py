@@ -5,6 +5,8 @@ padded to a larger shape sees the numbers it would see alone. The hash is a few 
 that fuse into their consumer, where `jax.random` would add a loop to compile and run at each use.
 """
 
+import math
+
 import jax
 import numpy as np
 
@@ -68,6 +70,16 @@ def uniform(key: Key, stream: int, shape: tuple[int, int]) -> Array:
     """Like `bits`, as float32 numbers spread evenly over (-1, 1)."""
     odd = (bits(key, stream, shape) >> 8 | 1).astype(np.float32)
     return odd * np.float32(2.0**-23) - np.float32(1)
+
+
+def noise(key: Key, shape: tuple[int, ...]) -> Array:
+    """Like `uniform`, in any shape."""
+    return uniform(key, 0, (math.prod(shape[:-1]), shape[-1] if shape else 1)).reshape(shape)
+
+
+def normal(key: Key, shape: tuple[int, ...]) -> jax.Array:
+    """Standard normal float32 numbers."""
+    return 2**0.5 * jax.lax.erf_inv(noise(key, shape))
 
 
 def generator(key: Key) -> np.random.Generator:

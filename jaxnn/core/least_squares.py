@@ -48,29 +48,41 @@ def moments(
     )
 
 
-def solve(known: Moments, ridge: Any = None) -> tuple[Array, Array, Array]:
-    """The weights (outputs, inputs) and biases that minimise |w x + b - y|^2 + ridge |w|^2.
+def _least_ridge(known: Moments) -> Array:
+    xp = namespace(known.xx)
+    return xp.maximum(xp.trace(known.xx), 1e-20) * float(np.finfo(known.xx.dtype).eps) * 16
 
-    A `ridge` of None is chosen by generalised cross-validation (Golub, Heath and Wahba, 1979),
-    whose estimate of the squared error on new rows is the third result.
 
-    >>> x = np.array([[0.0], [1.0], [2.0]])
-    >>> [round(part.item(), 6) for part in solve(moments(lambda x: x, x, 2 * x + 1), 0.0)[:2]]
-    [2.0, 1.0]
+def cross_validate(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
+    """The best ridge, unless one is given, and the squared error to expect from it on new rows.
+
+    This is generalised cross-validation (Golub, Heath and Wahba, 1979).
     """
     xp, dtype = namespace(known.xx), known.xx.dtype
     strengths, axes = xp.linalg.eigh(known.xx)
     strengths, pulls = xp.maximum(strengths, 0)[None], product(axes.T, known.xy)
-    floor = xp.maximum(strengths.max(), 1e-20) * float(np.finfo(dtype).eps) * 16
-    if ridge is None:
-        ridges = floor * xp.asarray(np.geomspace(1, 1 / np.finfo(dtype).eps, 48), dtype)
-    else:
-        ridges = xp.maximum(xp.asarray(ridge, dtype), floor)[None]
+    ridges = _least_ridge(known) * xp.asarray(np.geomspace(1, 1 / np.finfo(dtype).eps, 48), dtype)
+    ridges = ridges if ridge is None else xp.maximum(ridges[:1], ridge)
     gains = 1 / (strengths + ridges[:, None])
     explained = ((2 - strengths * gains) * gains * (pulls**2).sum(axis=1)[None]).sum(axis=1)
     # Counting each weight 1.4 times guards against a chance fit (Kim and Gu, 2004).
     spare = 1 - (1 + 1.4 * (strengths * gains).sum(axis=1)) / known.count
     errors = xp.maximum(known.yy - explained, 0) / known.count / xp.maximum(spare, 1e-9) ** 2
-    best = xp.argmin(errors)
-    weights = product(axes, gains[best][:, None] * pulls).T
-    return weights, known.y_mean - product(weights, known.x_mean), errors[best]
+    return ridges[xp.argmin(errors)], errors.min()
+
+
+def solve(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
+    """The weights (outputs, inputs) and biases that minimise |w x + b - y|^2 + ridge |w|^2.
+
+    A `ridge` of None is chosen by `cross_validate`.
+
+    >>> x = np.array([[0.0], [1.0], [2.0]])
+    >>> [round(part.item(), 6) for part in solve(moments(lambda x: x, x, 2 * x + 1), 0.0)]
+    [2.0, 1.0]
+    """
+    xp = namespace(known.xx)
+    ridge = cross_validate(known)[0] if ridge is None else xp.maximum(_least_ridge(known), ridge)
+    weights = xp.linalg.solve(
+        known.xx + ridge * xp.eye(len(known.xx), dtype=known.xx.dtype), known.xy
+    ).T
+    return weights, known.y_mean - product(weights, known.x_mean)

@@ -91,8 +91,12 @@ def by_range(columns: list[np.ndarray]) -> Scaling:
 
 def alike(columns: list[np.ndarray]) -> Scaling:
     """Centres the columns and shrinks all by one factor, so that distances keep their ratios."""
-    filled = [c[~np.isnan(c)] if c.dtype.kind == "f" else c for c in columns]
-    samples = [c[:: len(c) // 2048 + 1].astype(np.float64) for c in filled]
+
+    def sampled(column: np.ndarray) -> np.ndarray:
+        sample = column[:: len(column) // 1024 + 1].astype(np.float64)
+        return sampled(column[~np.isnan(column)]) if np.isnan(sample).any() else sample
+
+    samples = list(map(sampled, columns))
     spread = np.sqrt(np.mean([sample.var() for sample in samples] or 0))
     return _gathered([(float(s.mean()), float(1 / (spread or 1)), False) for s in samples])
 
@@ -102,6 +106,8 @@ def standardize(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the standard deviation of each column; 1 for a deviation of 0."""
     targets = targets.astype(np.float64)
+    if not targets.size:
+        return targets.sum(axis=0), targets.prod(axis=0)
     center = np.average(targets, axis=0, weights=weights)
     spread = np.sqrt(np.average((targets - center) ** 2, axis=0, weights=weights))
     return center, np.where(spread > 8 * np.finfo(float).eps * np.abs(center), spread, 1.0)

@@ -2,8 +2,11 @@
 
 import abc
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
+import jax
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
@@ -60,6 +63,12 @@ def read_table(table: Any) -> Any:
     return cells.as_matrix(table) if cells.column_names(table) is None else table
 
 
+def key_from(random_state: Any) -> Key:
+    """The same in every process, even for None."""
+    seed = check_random_state(random_state).randint(2**32, dtype=np.uint32)
+    return draws.from_seed(int(placement.agree(seed)))
+
+
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
@@ -74,8 +83,7 @@ class Estimator(BaseEstimator):
     random_state: Any
 
     def _key(self) -> Key:
-        seed = check_random_state(self.random_state).randint(2**32, dtype=np.uint32)
-        return draws.from_seed(int(placement.agree(seed)))
+        return key_from(self.random_state)
 
     def _count(self, name: str, automatic: int | None = None, least: int = 1) -> int:
         """The checked value of an integer parameter, which may be "auto" if there is a default."""
@@ -142,6 +150,11 @@ class TableEstimator(Estimator):
         table = self._checked(table)
         return self.encoder_.transform(table)
 
+    def _run(self, apply: Callable[[Any, Any], Any], x: np.ndarray, size: int = 512) -> Any:
+        """`apply(network_, x)`, without compiling for each new number of rows."""
+        net = self.network_ if len(x) <= size else jax.device_put(self.network_)
+        return blocks.at_fixed_sizes(functools.partial(apply, net), x, size)
+
 
 class Predictor(TableEstimator, abc.ABC):
     """An estimator of a target.
@@ -198,6 +211,15 @@ class Classifier(ClassifierMixin, Predictor):
 
     def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
         return targets.fit_labels(examples.y, classes)
+
+
+class HardClassifier(Classifier):
+    """A classifier in which one unit wins, so that `_outputs` gives class numbers."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label for each row."""
+        numbers = self._predicted(X)
+        return self.classes_[numbers]
 
 
 class SoftClassifier(Classifier):

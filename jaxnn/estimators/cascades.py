@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxnn.core import blocks, checks, draws, losses
+from jaxnn.core import checks, draws, losses
 from jaxnn.estimators import tables
 from jaxnn.estimators.base import Predictor, Regressor, SoftClassifier, parameters
 from jaxnn.estimators.targets import Classes, Target
@@ -56,8 +56,7 @@ class BaseCascade(Predictor):
     random_state: Any = None
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
-        outputs = blocks.at_fixed_sizes(functools.partial(graph.apply, self.network_), x)
-        return self.target_.average(outputs[None])
+        return self.target_.average(self._run(graph.apply, x)[None])
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grows the network on all rows."""

@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from jaxnn.core.arrays import keeping_types
 
 GAP = ""
+_COPIED_NUMBERS = 2**20
 _GAP_SPELLINGS = {"", "None", "nan", "NaN", "<NA>", "NaT"}
 _WHOLE = re.compile(r"-?\d+\.0")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -93,16 +94,22 @@ def as_matrix(table: Any) -> np.ndarray:
     return keeping_types(table, check_array(table, dtype=None, ensure_all_finite=False))
 
 
-def few_plain_numbers(table: Any, most_rows: int) -> np.ndarray | None:
-    """The table as one matrix, which is quicker than by columns, if it is short and all numbers."""
+def plain_numbers(table: Any) -> np.ndarray | None:
+    """The table as one matrix, which is quicker than by columns, if it is all numbers.
+
+    A long frame gives None, since the matrix would be a copy.
+    """
     shape: Any = getattr(table, "shape", ())
-    if len(shape) != 2 or not 0 < shape[0] <= most_rows:
+    if len(shape) != 2 or 0 in shape:
         return None
-    # pandas gives objects where dates meet numbers, but polars gives numbers in some other unit.
-    if not isinstance(table, np.ndarray) and not nw.dependencies.is_pandas_dataframe(table):
-        types = nw.from_native(table, eager_only=True).schema.values()
-        if not all(dtype.is_numeric() for dtype in types):
+    if not isinstance(table, np.ndarray):
+        if shape[0] * shape[1] > _COPIED_NUMBERS:
             return None
+        # pandas gives objects where dates meet numbers, but polars gives numbers in another unit.
+        if not nw.dependencies.is_pandas_dataframe(table):
+            types = nw.from_native(table, eager_only=True).schema.values()
+            if not all(dtype.is_numeric() for dtype in types):
+                return None
     matrix = np.asarray(table)
     return matrix if matrix.dtype.kind in "biuf" and not np.isinf(matrix).any() else None
 

@@ -218,7 +218,8 @@ class MLPRegressor(Regressor, BaseMLP):
     Args:
         solver: "adam"; "lm" for Levenberg-Marquardt; or "bayesian" for that with Bayesian
             regularisation, which holds no rows out. The last two train plain perceptrons, by
-            default of 12 tanh units, and have no use for a rate, `alpha`, dropout, waves or batches.
+            default of 12 tanh units, and have no use for a rate, `alpha`, dropout, waves or
+            batches.
 
     >>> from sklearn.datasets import make_friedman1
     >>> X, y = make_friedman1(400, random_state=0)

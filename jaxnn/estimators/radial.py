@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnn.core import checks, draws, losses, scaling, schedules
 from jaxnn.core.records import Key
-from jaxnn.estimators import tables
+from jaxnn.estimators import tables, targets
 from jaxnn.estimators.base import (
     Classifier,
     Data,
@@ -49,10 +49,6 @@ class Radial(Predictor):
         return float(value)
 
 
-def _as_table(y: np.ndarray, target: Target) -> np.ndarray:
-    return np.eye(target.n_outputs)[y] if isinstance(target, Classes) else y
-
-
 def _with_logits(net: RBF, data: Data, target: Target) -> RBF:
     """Rescales outputs that were fitted to zeros and ones into logits."""
     factor, rows = _LOGIT, slice(None, None, len(data[0]) // 4096 + 1)
@@ -60,6 +56,7 @@ def _with_logits(net: RBF, data: Data, target: Target) -> RBF:
         factor *= target.sharpness(
             _LOGIT * rbf.apply(net, data[0][rows]), *(d[rows] for d in data[1:])
         )
+    assert net.bias is not None
     offset = 0.5 * isinstance(target, Labels)
     return dataclasses.replace(net, weights=factor * net.weights, bias=factor * (net.bias - offset))
 
@@ -111,7 +108,7 @@ class BaseRBF(Radial):
         width, ridge = self._automatic("width"), self._automatic("alpha", positive=False)
         if ridge is None and (epochs or len(x) < 16):  # too few rows to cross-validate
             ridge = _REFINED_RIDGE
-        table = x, _as_table(y, target), *weights
+        table = x, targets.as_table(y, target), *weights
         net = hybrid.fit(draws.fold(key, 0), table, units=units, width=width, ridge=ridge)
         if not isinstance(target, Numbers):
             net = _with_logits(net, data, target)
@@ -154,7 +151,7 @@ class BaseOnePass(Radial):
         examples = self._examples(X, y)
         encoder, target = self._encoder(examples.table), self._fit_target(examples)
         x, y = examples.encode(encoder, target)
-        net = hybrid.one_pass((x, _as_table(y, target)), width=self._automatic("width"))
+        net = hybrid.one_pass((x, targets.as_table(y, target)), width=self._automatic("width"))
         self._adopt(
             examples.table, encoder, target_=target, network_=net, width_=float(net.widths[0])
         )

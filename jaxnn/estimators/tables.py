@@ -18,7 +18,7 @@ NUMBER, DATE, NAME = "number", "date", "name"
 MOST_CATEGORIES = 256
 MOST_ENCODED_NUMBERS = 2**31
 _FEW_VALUES = 20
-_BLOCK_NUMBERS = 2**20
+_BLOCK_NUMBERS = 2**16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,6 +174,8 @@ class TableEncoder:
                 f"Encoded, X would have {rows:,} rows of {width:,} numbers, beyond the limit of "
                 f"{MOST_ENCODED_NUMBERS:,} in all. Use fewer rows at a time, or fewer categories."
             )
+        if rows * width < _BLOCK_NUMBERS:
+            return np.zeros((rows, width), self.dtype)
         # JAX can share an array that starts on a 64-byte boundary, and would copy any other.
         room = np.zeros(rows * width + 16, self.dtype)
         start = -room.ctypes.data % 64 // room.itemsize
@@ -182,13 +184,13 @@ class TableEncoder:
     def transform(self, table: Any, width: int | None = None) -> np.ndarray:
         """Encodes `table`, adding columns of zeros up to `width`."""
         order, width = self._order(cells.column_names(table)), width or self.n_outputs
-        block = _BLOCK_NUMBERS // len(self.columns) + 1
-        if order is None and self.n_numbers == len(self.columns):
-            matrix = cells.few_plain_numbers(table, block)
-            if matrix is not None:
-                out = np.zeros((len(matrix), width), self.dtype)
-                self._write_numbers(matrix, out)
-                return out
+        block = max(_BLOCK_NUMBERS // len(self.columns), 256)
+        is_numeric = order is None and self.n_numbers == len(self.columns)
+        if is_numeric and (matrix := cells.plain_numbers(table)) is not None:
+            out = self._allocate(len(matrix), width)
+            for start in range(0, len(out), block):
+                self._write_numbers(matrix[start : start + block], out[start : start + block])
+            return out
 
         given = cells.read(table)
         pairs = list(zip(self.columns, [given[i] for i in order] if order else given, strict=True))
@@ -224,6 +226,10 @@ def _marking_names(table: Any, nominal: Any) -> list[Cells]:
     return given
 
 
+def _is_whole(matrix: np.ndarray) -> bool:
+    return matrix.dtype.kind in "biuf" and bool(np.isfinite([matrix.min(), matrix.max()]).all())
+
+
 def fit(
     table: Any,
     scale: Callable[[list[np.ndarray]], Scaling] = scaling.fit,
@@ -232,8 +238,11 @@ def fit(
     dtype: str = "float32",
 ) -> TableEncoder:
     """Works out how to read each column of `table`."""
-    described = (_describe(column, not keeps_gaps) for column in _marking_names(table, nominal))
-    columns, numbers = zip(*described, strict=True)
+    if isinstance(table, np.ndarray) and nominal is None and _is_whole(table):
+        columns, numbers = (Column(NUMBER),) * table.shape[1], tuple(table.T)
+    else:
+        described = (_describe(one, not keeps_gaps) for one in _marking_names(table, nominal))
+        columns, numbers = zip(*described, strict=True)
     fitted = scale([n for n in numbers if n is not None])
     encoder = TableEncoder(cells.column_names(table), columns, fitted, keeps_gaps, dtype)
     if not encoder.n_outputs:

@@ -138,6 +138,13 @@ class Numbers:
 Target = Classes | Labels | Numbers
 
 
+def as_table(encoded: np.ndarray, target: Target) -> np.ndarray:
+    """Encoded targets with one column for each output."""
+    if isinstance(target, Classes):
+        return (encoded[:, None] == np.arange(target.n_outputs)).astype(np.float32)
+    return encoded
+
+
 def read_labels(y: Any, who: str, several: bool) -> np.ndarray:
     y = _as_array(y, who)
     kind = type_of_target(y, "y", raise_unknown=True)
@@ -176,4 +183,4 @@ def fit_labels(y: np.ndarray, classes: Any = None) -> Classes | Labels:
 
 
 def fit_numbers(y: np.ndarray, weights: np.ndarray | None) -> Numbers:
-    return Numbers(*scaling.standardize(y.reshape(len(y), -1), weights), y.ndim == 1)
+    return Numbers(*scaling.standardize(y[:, None] if y.ndim == 1 else y, weights), y.ndim == 1)

@@ -2,7 +2,8 @@
 
 >>> import jax
 >>> from jaxnn import mlp
->>> "void gate_predict(const double *x, double *y)" in to_c(mlp.init(jax.random.key(0), (2, 1)), "gate")
+>>> source = to_c(mlp.init(jax.random.key(0), (2, 1)), "gate")
+>>> "void gate_predict(const double *x, double *y)" in source
 True
 """
 
@@ -15,6 +16,8 @@ import numpy as np
 from jaxnn.core.scaling import Scaling
 from jaxnn.io import c_networks
 from jaxnn.io.c_networks import Source
+from jaxnn.networks import narx
+from jaxnn.networks.narx import NARX
 from jaxnn.networks.rbf import RBF
 
 _HEADER = """/* Written by jaxnn.
@@ -29,6 +32,10 @@ _PREDICT = """ * {name}_predict(x, y) reads {name}_INPUTS numbers and writes {na
  * For an estimator, x follows {name}_input_names, in the units of the training table, with NAN for
  * a gap and seconds for a date. A name in column i is its place in {name}_categories_i, or -1.
  * A classifier writes probabilities, and {name}_classify(x) gives a place in {name}_classes."""
+
+_STEP = """ * Start with a {name}_state of zeros, which stands for the mean levels, and give it the
+ * last {name}_DEPTH measured samples through {name}_observe(&state, u, y).
+ * Each {name}_step(&state, u, y) then reads {name}_INPUTS numbers and writes {name}_OUTPUTS."""
 
 
 def _strings(source: Source, what: str, texts: Iterable[Any]) -> None:
@@ -52,7 +59,8 @@ def _scaled(source: Source, scaling: Scaling, columns: Iterable[int], gap: str) 
     return [
         f"for (int i = 0; i < {len(scaling.center)}; i++) {{",
         f"    double v = (x[{places}[i]] - {center}[i]) * {factor}[i];",
-        f"    z[i] = isnan(v) ? {gap} : fmax(-1e15, fmin(1e15, {tamed}[i] ? 2 * asinh(v / 2) : v));",
+        f"    z[i] = isnan(v) ? {gap} : fmax(-1e15, fmin(1e15, {tamed}[i] ? 2 * asinh(v / 2) : "
+        "v));",
         "}",
     ]
 
@@ -125,12 +133,57 @@ def _predictor(source: Source, nets: tuple[Any, ...], encoder: Any, target: Any)
     return width if encoder is None else len(encoder.columns), outputs
 
 
+def _stepper(source: Source, net: NARX, inputs: Any, target: Any) -> tuple[int, int]:
+    name, n_outputs, depth = source.name, len(net.linear), net.depth
+    n_inputs = (net.linear.shape[1] - len(net.output_delays) * n_outputs) // max(
+        len(net.input_delays), 1
+    )
+    channels = n_outputs + n_inputs
+    center, spread = (
+        source.table(
+            np.r_[getattr(target, part), getattr(inputs, part)] if target else [plain] * channels
+        )
+        for part, plain in (("center", 0.0), ("spread", 1.0))
+    )
+    places = np.arange((depth + 1) * channels).reshape(-1, channels)
+    read = source.table(narx.regressors(net, places[:, n_outputs:], places[1:, :n_outputs]), "int")
+    linear, width = source.table(net.linear), net.linear.shape[1]
+    network = c_networks.write(source, net.perceptron)
+    source.parts.append(f"typedef struct {{ double past[{places.size}]; }} {name}_state;")
+    shift = [
+        f"for (int i = {places.size - 1}; i >= {channels}; i--) s->past[i] = s->past[i - "
+        f"{channels}];",
+        f"for (int i = {n_outputs}; i < {channels}; i++) s->past[i] = (u[i - {n_outputs}] - "
+        f"{center}[i]) / {spread}[i];",
+    ]
+    each = f"for (int o = 0; o < {n_outputs}; o++)"
+    observe = [*shift, f"{each} s->past[o] = (y[o] - {center}[o]) / {spread}[o];"]
+    source.function(
+        f"void {name}_observe({name}_state *s, const double *u, const double *y)", observe
+    )
+    low, high = map(source.table, net.bounds or ([-1e300] * n_outputs, [1e300] * n_outputs))
+    lines = [
+        f"double x[{width}];",
+        *shift,
+        f"for (int i = 0; i < {width}; i++) x[i] = s->past[{read}[i]];",
+        f"{network}(x, y);",
+        f"{each} {{",
+        f"    for (int i = 0; i < {width}; i++) y[o] += {linear}[o * {width} + i] * x[i];",
+        f"    s->past[o] = y[o] < {low}[o] ? {low}[o] : y[o] > {high}[o] ? {high}[o] : y[o];",
+        f"    y[o] = s->past[o] * {spread}[o] + {center}[o];",
+        "}",
+    ]
+    source.function(f"void {name}_step({name}_state *s, const double *u, double *y)", lines)
+    source.parts.append(f"enum {{ {name}_DEPTH = {depth} }};")
+    return n_inputs, n_outputs
+
+
 def to_c(model: Any, name: str = "model") -> str:
     """The source of a C file that predicts as `model` does, its scaling included.
 
     Args:
-        model: an `mlp.MLP`, an `rbf.RBF`, a feedforward `graph.Graph`, or a fitted estimator made
-            of those.
+        model: an `mlp.MLP`, an `rbf.RBF`, a `narx.NARX`, a feedforward `graph.Graph`, or a fitted
+            estimator made of those.
         name: starts every name in the file. The file's first comment says how to call it.
     """
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
@@ -139,8 +192,11 @@ def to_c(model: Any, name: str = "model") -> str:
         raise ValueError(f"This {type(model).__name__} is not fitted yet, or is not jaxnn's.")
     nets = getattr(model, "network_", model)
     nets = nets if isinstance(nets, tuple) else (nets,)
-    source = Source(name, "double" if isinstance(nets[0], RBF) else "float")
-    if type(nets[0]) in c_networks.WRITERS and (hasattr(model, "target_") or model is nets[0]):
+    source = Source(name, "double" if isinstance(nets[0], RBF | NARX) else "float")
+    if isinstance(nets[0], NARX):
+        scales = getattr(model, "inputs_", None), getattr(model, "target_", None)
+        usage, (inputs, outputs) = _STEP, _stepper(source, nets[0], *scales)
+    elif type(nets[0]) in c_networks.WRITERS and (hasattr(model, "target_") or model is nets[0]):
         parts = getattr(model, "encoder_", None), getattr(model, "target_", None)
         usage, (inputs, outputs) = _PREDICT, _predictor(source, nets, *parts)
     else:

@@ -1,6 +1,7 @@
 """Networks as C99 functions `static void NAME(const real *x, real *y)`."""
 
 import dataclasses
+import re
 import textwrap
 from typing import Any
 
@@ -56,10 +57,11 @@ class Source:
         self.parts.append(f"{head}\n{{\n{textwrap.indent(chr(10).join(lines), '    ')}\n}}")
 
 
-def _formula(activation: Activation) -> str:
+def _formula(source: Source, activation: Activation) -> str:
     if not isinstance(activation, str):
         raise ValueError("Your own activation cannot be written as C. Use a named one.")
-    return _ACTIVATIONS[activation]
+    formula = _ACTIVATIONS[activation]
+    return formula if source.real == "float" else re.sub(r"f\b", "", formula)
 
 
 def _perceptron(source: Source, net: MLP) -> list[str]:
@@ -87,11 +89,11 @@ def _perceptron(source: Source, net: MLP) -> list[str]:
             layer.weights.shape,
         )
         out = "y" if number == len(net.layers) - 1 else f"h{number}"
-        lines += [f"float {out}[{units}];"] * (out != "y") + [
+        lines += [f"{source.real} {out}[{units}];"] * (out != "y") + [
             f"for (long j = 0; j < {units}; j++) {{",
-            f"    float z = {bias}[j];",
+            f"    {source.real} z = {bias}[j];",
             f"    for (int i = 0; i < {fan_in}; i++) z += {weights}[j * {fan_in} + i] * {h}[i];",
-            f"    {out}[j] = {_formula(layer.activation)};",
+            f"    {out}[j] = {_formula(source, layer.activation)};",
             "}",
         ]
         h = out
@@ -153,8 +155,9 @@ def _feedforward(source: Source, net: Graph) -> list[str]:
     for unit in (unit for stage in stages for unit in stage):
         lines += [
             f"z = {bias}[{unit}];",
-            f"for (int i = {ends[unit]}; i < {ends[unit + 1]}; i++) z += {weights}[i] * v[{feeds}[i]];",
-            f"v[{inputs + unit}] = {_formula(net.activations[unit])};",
+            f"for (int i = {ends[unit]}; i < {ends[unit + 1]}; i++) z += {weights}[i] * "
+            f"v[{feeds}[i]];",
+            f"v[{inputs + unit}] = {_formula(source, net.activations[unit])};",
         ]
     return lines + [f"y[{place}] = v[{node}];" for place, node in enumerate(net.outputs)]
 

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.core import batching, blocks, checks, distances, draws
-from jaxnn.core.arrays import as_array, as_floats, namespace, product
+from jaxnn.core.arrays import as_array, as_floats, as_jax_floats, namespace, product
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree, record
 
@@ -61,6 +61,16 @@ def seeds(key: Key, x: Array, count: int, weights: Array | None = None) -> Array
     return blocks.scan(choose, far, chances[:-1, :_SEED_TRIALS])[1]
 
 
+def centers(key: Key, x: Array, count: int, weights: Array | None = None) -> Array:
+    """`seeds`, each moved to the middle of the rows nearest to it: quick, rough clusters."""
+    points = seeds(key, x, count, weights)
+    xp, stride = namespace(points), len(x) // (8 * _SEED_ROWS) + 1
+    winners = distances.squared(x[::stride], points).argmin(axis=1)
+    won = (winners[None] == xp.arange(count, dtype=winners.dtype)[:, None]).astype(x.dtype)
+    won = won if weights is None else won * weights[None, ::stride]
+    return (product(won, x[::stride]) + points) / (won.sum(axis=1, keepdims=True) + 1)
+
+
 def init(key: Key, x: Any, units: int, weights: Any = None) -> Layer:
     """A layer whose units start on rows of `x` that lie far apart."""
     checks.check_count(units, "units")
@@ -91,13 +101,13 @@ def step(
 ) -> tuple[Layer, Array]:
     """Shows some rows, and gives the new layer and their mean squared distance to their winners.
 
-    A unit that has won the share p of the rows, of K units, has conscience (1 - 1 / (K p)) added to
-    its squared distances. So `conscience` is in the units of those.
+    A unit that has won the share p of the rows, of K units, has conscience (1 - (K p)^-2) / 2 added
+    to its squared distances. So `conscience` is in the units of those.
     """
-    prototypes, x, shares = map(jnp.asarray, as_floats(layer.prototypes, x, layer.shares))
+    prototypes, x, shares = as_jax_floats(layer.prototypes, x, layer.shares)
     weights = jnp.ones(len(x), x.dtype) if weights is None else jnp.asarray(weights, x.dtype)
     units, total = len(shares), jnp.maximum(weights.sum(), 1e-30)
-    handicaps = conscience * (1 - 1 / (units * jnp.maximum(shares, 1e-12)))
+    handicaps = conscience * (1 - (units * jnp.maximum(shares, 1e-9)) ** -2) / 2
     found = distances.nearest(prototypes, x, handicaps=handicaps)
     won = jax.ops.segment_sum(weights, found.index, units) / total
     shares += jnp.minimum(total / units / 50, 0.3) * (won - shares)
@@ -157,7 +167,7 @@ def maxnet(scores: Any, inhibition: Any = None, most_steps: int = 10_000) -> Arr
     >>> (maxnet(jnp.array([0.2, 0.8, 0.7])) > 0).tolist()
     [False, True, False]
     """
-    y = jnp.maximum(jnp.asarray(as_floats(scores)[0]), 0)
+    y = jnp.maximum(as_jax_floats(scores)[0], 0)
     strength = 1 / y.shape[-1] if inhibition is None else inhibition
 
     def contested(y: Array) -> Array:

@@ -188,7 +188,8 @@ def _small_product_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Arra
     )
 
 
-def _drop(h: Array, key: Key, layer: int, rate: Any) -> Array:
+def drop(h: Array, key: Key, layer: int, rate: Any) -> Array:
+    """Dropout on a table: the draws depend on `layer` and on the position, not on the shape."""
     rate = jnp.asarray(rate, h.dtype)
     kept = draws.bits(jnp.asarray(draws.words(key)), layer, h.shape) >= (rate * 2.0**32).astype(
         np.uint32
@@ -235,7 +236,7 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
         else:
             output = _masked_activation(masks, number, z)
         if hidden and dropout is not None:
-            output = _drop(output, key, number, dropout)
+            output = drop(output, key, number, dropout)
         if masks is not None and number > 0:
             output = jnp.where(masks.widths[number] > 0, output, _pass_on(h, len(output)))
         h = output
@@ -288,3 +289,23 @@ def with_layer(net: MLP, number: int, **changes: Any) -> MLP:
     layers = list(net.layers)
     layers[number] = dataclasses.replace(layers[number], **changes)
     return dataclasses.replace(net, layers=tuple(layers))
+
+
+def average(nets: Sequence[MLP]) -> MLP:
+    """One wide network that gives the mean output of plain ones with the same activations."""
+    layers = []
+    for number, alike in enumerate(zip(*(net.layers for net in nets), strict=True)):
+        weights, bias = [np.asarray(one.weights) for one in alike], [one.bias for one in alike]
+        if number:  # each part reads only its own units
+            weights = [
+                np.hstack(
+                    [w if i == j else 0 * w[:, :1] * other[:1] for j, other in enumerate(weights)]
+                )
+                for i, w in enumerate(weights)
+            ]
+        if number == len(nets[0].layers) - 1:
+            joined = np.mean(weights, axis=0), np.mean(bias, axis=0)
+        else:
+            joined = np.vstack(weights), np.concatenate(bias)
+        layers.append(Layer(*joined, None, alike[0].activation))
+    return MLP(tuple(layers))

@@ -83,10 +83,9 @@ _compiled_outputs = BoundedJit(_outputs)
 def apply(net: RBF, x: Any) -> Array:
     """Maps inputs `(..., n_inputs)` to outputs `(..., n_outputs)`."""
     checks.check_choice(net.form, "form", FORMS)
-    leaves, structure = jax.tree.flatten(net)
-    x, *leaves = as_floats(x, *leaves)
+    x, *leaves = as_floats(x, *jax.tree.leaves(net))
     chex.assert_shape(
         x, (..., net.centers.shape[1]), custom_message="The network has other inputs."
     )
     run = _outputs if isinstance(x, np.ndarray) else _compiled_outputs
-    return run(structure.unflatten(leaves), x)
+    return run(jax.tree.unflatten(jax.tree.structure(net), leaves), x)

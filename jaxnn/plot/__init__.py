@@ -9,14 +9,14 @@ except ImportError as error:
     ) from error
 
 from jaxnn.plot.fits import decision_regions, fitted_curve
+from jaxnn.plot.fragments import evidence
 from jaxnn.plot.graphs import network
+from jaxnn.plot.maps import component_planes, hits, map_labels, u_matrix
+from jaxnn.plot.planes import plane_features, plane_responses
 from jaxnn.plot.training import front, learning_curve, search_progress
 
 __all__ = [
-    "decision_regions",
-    "fitted_curve",
-    "front",
-    "learning_curve",
-    "network",
-    "search_progress",
-]
+    "component_planes", "decision_regions", "evidence", "fitted_curve", "front", "hits",
+    "learning_curve", "map_labels", "network", "plane_features", "plane_responses",
+    "search_progress", "u_matrix",
+]  # fmt: skip

@@ -29,11 +29,14 @@ from jaxnn.networks.graph import Graph
 from jaxnn.training import descent
 
 _CANDIDATE_ROWS = 2048  # a candidate sees a sample of at most so many rows
-_ERRORS = {
+_ERRORS: dict[Loss, Loss] = {
     losses.cross_entropy: losses.error_rate,
     losses.binary_cross_entropy: losses.binary_error_rate,
 }
-_SCORES = {losses.cross_entropy: losses.brier, losses.binary_cross_entropy: losses.binary_brier}
+_SCORES: dict[Loss, Loss] = {
+    losses.cross_entropy: losses.brier,
+    losses.binary_cross_entropy: losses.binary_brier,
+}
 
 
 @record

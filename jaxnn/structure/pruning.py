@@ -40,7 +40,7 @@ class Pruned:
 
     @property
     def n_kept(self) -> int:
-        return sum(np.count_nonzero(leaf) for leaf in jax.tree.leaves(self.kept))
+        return sum(int(np.count_nonzero(leaf)) for leaf in jax.tree.leaves(self.kept))
 
 
 def init(params: PyTree) -> Pruned:

@@ -1,8 +1,8 @@
 """The fewest Gaussian units, centred on rows, whose weighted sum is within a bound of every row.
 
-Units of any width are added by orthogonal least squares, then deleted and exchanged. All of it works
-under Lawson's row weights, which steer least squares towards the least maximal error, and whose
-weighted error proves when a set of units cannot meet the bound.
+Units of any width are added by orthogonal least squares, then deleted and exchanged. All of it
+works under Lawson's row weights, which steer least squares towards the least maximal error, and
+whose weighted error proves when a set of units cannot meet the bound.
 """
 
 import dataclasses
@@ -121,7 +121,7 @@ class _Supply:
         need = fit.focus * (fit.worst + 1e-9) ** 2
         needy = self.rng.choice(len(need), third, p=need / need.sum())
         rows = np.r_[needy, self.rng.integers(len(need), size=2 * third)]
-        widths = np.exp(self.rng.uniform(*np.log(self.span), 3 * third))
+        widths = np.exp(self.rng.uniform(np.log(self.span[0]), np.log(self.span[1]), 3 * third))
         if len(fit.rows):  # widths near those that have proved useful, in part at the same rows
             like = self.rng.integers(len(fit.rows), size=3 * third)
             near = fit.widths[like] * np.exp(self.rng.normal(0, 0.15, 3 * third))

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.core import batching, blocks, distances, least_squares
-from jaxnn.core.arrays import as_floats, namespace, product
+from jaxnn.core import blocks, distances, least_squares
+from jaxnn.core.arrays import as_floats, as_tables, namespace, product
 from jaxnn.core.records import Array, Key, PyTree
 from jaxnn.networks import competitive, rbf
 from jaxnn.networks.rbf import RBF
@@ -26,16 +26,9 @@ _JUDGED_ROWS = 4096
 _LEFT_OUT_ROWS, _NEIGHBOURS = 1024, 256
 
 
-def _tables(data: PyTree) -> list[Array]:
-    x, y, *weights = as_floats(*batching.as_data(tuple(data))[0])
-    return [x.reshape(len(x), -1), y.reshape(len(y), -1), *weights]
-
-
-def _solved(centers: Array, width: Array, data: list[Array], ridge: Any) -> tuple[RBF, Array]:
+def _moments(centers: Array, width: Array, data: list[Array]) -> least_squares.Moments:
     widths = namespace(centers).ones_like(centers[:, 0]) * width
-    known = least_squares.moments(functools.partial(rbf.bumps, centers, widths), *data)
-    weights, bias, error = least_squares.solve(known, ridge)
-    return RBF(centers, widths, weights, bias), error
+    return least_squares.moments(functools.partial(rbf.bumps, centers, widths), *data)
 
 
 def fit_outputs(centers: Any, data: PyTree, *, width: Any = None, ridge: Any = None) -> RBF:
@@ -43,7 +36,7 @@ def fit_outputs(centers: Any, data: PyTree, *, width: Any = None, ridge: Any = N
 
     A `width` or `ridge` of None is chosen by generalised cross-validation.
     """
-    centers, *data = as_floats(centers, *_tables(data))
+    centers, *data = as_floats(centers, *as_tables(data))
     if width is None:
         xp, sample = namespace(centers), [part[:: len(part) // _JUDGED_ROWS + 1] for part in data]
         reach = xp.quantile(
@@ -51,16 +44,20 @@ def fit_outputs(centers: Any, data: PyTree, *, width: Any = None, ridge: Any = N
         )
         reach = xp.maximum(reach, 1e-3 * xp.var(data[0], axis=0).sum()) ** 0.5
         widths = xp.asarray(_WIDTHS, centers.dtype) * xp.where(reach > 0, reach, 1)
-        errors = [_solved(centers, each, sample, ridge)[1] for each in widths]
+        errors = [
+            least_squares.cross_validate(_moments(centers, each, sample), ridge)[1]
+            for each in widths
+        ]
         width = widths[xp.argmin(xp.stack(errors))]
-    return _solved(centers, width, data, ridge)[0]
+    widths = namespace(centers).ones_like(centers[:, 0]) * width
+    return RBF(centers, widths, *least_squares.solve(_moments(centers, width, data), ridge))
 
 
 def fit(key: Key, data: PyTree, *, units: int, width: Any = None, ridge: Any = None) -> RBF:
     """Places `units` centres on the inputs of `data`, then does as `fit_outputs`."""
-    x, _, *weights = data = _tables(data)
-    layer = competitive.init(key, x, units, *weights)
-    centers = competitive.fit(key, layer, x, weights=weights[0] if weights else None, steps=20)
+    x, _, weights = data = as_tables(data)
+    layer = competitive.init(key, x, units, weights)
+    centers = competitive.fit(key, layer, x, weights=weights, steps=20)
     return fit_outputs(namespace(x).asarray(centers.prototypes), data, width=width, ridge=ridge)
 
 
@@ -98,6 +95,6 @@ def one_pass(data: PyTree, *, width: Any = None) -> RBF:
     >>> rbf.apply(one_pass(([0.0, 2.0], [1.0, 3.0]), width=1.0), [[1.0]]).round(6).tolist()
     [[2.0]]
     """
-    x, y = _tables(data)
+    x, y, _ = as_tables(data)
     width = _leave_one_out_width(x, y) if width is None else width
     return RBF(x, namespace(x).ones_like(x[:, 0]) * width, y.T, form="normalized")

@@ -188,7 +188,9 @@ def unfold_gains(net: MLP, task: Task) -> MLP:
 def start(key: Key, params: PyTree, validated: bool, **settings: Any) -> Run:
     """A run of no epochs, for the solver that the settings are meant for."""
     if "bayesian" in settings:
-        return restarts.start(params, validated, settings["bayesian"], settings.get("patience"))
+        return restarts.start(
+            params, validated, settings.get("patience"), bayesian=settings["bayesian"]
+        )
     return population.start(key, params, validated, **settings)
 
 

@@ -23,11 +23,11 @@ _SEGMENT_OPERATIONS = 1e10  # between looks at the clock and at Ctrl-C
 _SEGMENT_EPOCHS = 128
 
 
-def start(params: PyTree, validated: bool, bayesian: bool, patience: int | None = None) -> Run:
+def start(params: PyTree, validated: bool, patience: int | None = None, **settings: Any) -> Run:
     """A run of no epochs, held in float64 NumPy arrays."""
     with jax.enable_x64(True):
         wide = jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), params)
-        return loop.start(marquardt.init(wide, bayesian=bayesian), validated, None, False, patience)
+        return loop.start(marquardt.init(wide, **settings), validated, None, False, patience)
 
 
 def _part(data: PyTree, rows: Any) -> PyTree:

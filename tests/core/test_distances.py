@@ -46,7 +46,7 @@ def test_least_squares_agrees_with_numpy_and_its_estimate_with_fresh_rows():
     rows = np.repeat(np.arange(5000), weights)
     design = np.column_stack([x[rows] - 1e4, np.ones(len(rows))])
     expected = np.linalg.lstsq(design, y[rows])[0]
-    w, bias, error = least_squares.solve(known, 0.0)
+    (w, bias), (_, error) = least_squares.solve(known, 0.0), least_squares.cross_validate(known)
     np.testing.assert_allclose(x[rows] @ w.T + bias, design @ expected, atol=1e-6)
     assert error == pytest.approx(2 * 0.5**2, rel=0.05)
 

@@ -1,8 +1,5 @@
 import ctypes
 import dataclasses
-import shutil
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,9 +8,7 @@ import pytest
 import jaxnn
 from jaxnn import activations, estimators, mlp
 from jaxnn.core import scaling
-from tests.helpers import KEY, blobs
-
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+from tests.helpers import KEY, blobs, call_rows, compiled
 
 NASTY = ['*/ #error "\\', "??/\n", "größe %s\0"]
 X, Y = blobs()
@@ -23,21 +18,6 @@ FRAME = pd.DataFrame(X + 1.7e9 * np.eye(3)[2], columns=NASTY).assign(
     kind=np.array([None, *sorted(NASTY)])[CODES]
 )
 ROWS = np.column_stack([FRAME.iloc[:, :3], np.where(CODES, CODES, np.nan)])
-
-
-def compiled(model):
-    Path("model.c").write_text(source := jaxnn.to_c(model, "m"), encoding="ascii")
-    assert source.count("#") == 1 and "alloc" not in source
-    flags = "-std=c99 -pedantic -Wall -Wextra -Werror -O1 -shared -fPIC"
-    subprocess.run(["cc", *flags.split(), "model.c", "-o", "model.so", "-lm"], check=True)
-    return ctypes.CDLL(str(Path("model.so").resolve()))
-
-
-def run(function, rows, outputs, *before):
-    rows, results = np.ascontiguousarray(rows, float), np.zeros((len(rows), outputs))
-    for row, result in zip(rows, results, strict=True):
-        function(*before, row.ctypes, result.ctypes)
-    return results
 
 
 @pytest.mark.parametrize(
@@ -51,7 +31,7 @@ def test_a_classifier_matches_and_its_names_stay_text(name):
     assert model.classes_[places].tolist() == model.predict(FRAME).tolist()
     if hasattr(model, "predict_proba"):
         np.testing.assert_allclose(
-            run(library.m_predict, ROWS, 3), model.predict_proba(FRAME), atol=1e-4
+            call_rows(library.m_predict, ROWS, 3), model.predict_proba(FRAME), atol=1e-4
         )
     names = (ctypes.c_char_p * 3).in_dll(library, "m_input_names")
     assert [name.decode() for name in names] == [name.rstrip("\0") for name in NASTY]
@@ -62,7 +42,7 @@ def test_a_regressor_matches(name):
     y = np.column_stack([X[:, 2] * 1e3 + 1e6, CODES])
     model = getattr(estimators, name)(random_state=0).fit(FRAME, y)
     np.testing.assert_allclose(
-        run(compiled(model).m_predict, ROWS, 2), model.predict(FRAME), atol=1e-3
+        call_rows(compiled(model).m_predict, ROWS, 2), model.predict(FRAME), atol=1e-3
     )
 
 
@@ -71,7 +51,7 @@ def test_a_network_with_every_activation_matches():
     net = mlp.init(KEY, (3, *[6] * len(smooth), 2), smooth, steepness=True)
     net = dataclasses.replace(net, scaling=scaling.fit(list(X.T)))
     np.testing.assert_allclose(
-        run(compiled(net).m_predict, X[4:], 2), mlp.apply(net, X[4:]), atol=1e-5
+        call_rows(compiled(net).m_predict, X[4:], 2), mlp.apply(net, X[4:]), atol=1e-5
     )
 
 

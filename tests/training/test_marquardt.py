@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +19,8 @@ def linear(w, x):
     return x @ w
 
 
-def test_nist_misra1a_from_both_starts_under_vmap(x64):
+@pytest.mark.parametrize("scaled", [False, True])
+def test_nist_misra1a_from_both_starts_under_vmap(scaled, x64):
     x = np.array(
         [
             77.6,
@@ -54,14 +57,12 @@ def test_nist_misra1a_from_both_starts_under_vmap(x64):
             81.78,
         ]
     )
-    for scaled in (False, True):
-        run = jax.vmap(
-            lambda b: marquardt.fit(
-                lambda b, x: b[0] * (1 - jnp.exp(-b[1] * x)), b, (x, y), scaled=scaled
-            )
-        )(jnp.array([[500, 1e-4], [250, 5e-4]]))
-        np.testing.assert_allclose(run.params, [[2.3894212918e02, 5.5015643181e-04]] * 2, rtol=1e-7)
-        assert run.status.tolist() == [Status.STALLED] * 2
+    fit = functools.partial(
+        marquardt.fit, lambda b, x: b[0] * (1 - jnp.exp(-b[1] * x)), scaled=scaled
+    )
+    run = jax.vmap(lambda b: fit(b, (x, y)))(jnp.array([[500, 1e-4], [250, 5e-4]]))
+    np.testing.assert_allclose(run.params, [[2.3894212918e02, 5.5015643181e-04]] * 2, rtol=1e-7)
+    assert run.status.tolist() == [Status.STALLED] * 2
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 30])

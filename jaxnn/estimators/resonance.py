@@ -1,0 +1,167 @@
+"""Learning from a single showing: fuzzy ART and ARTMAP. Each numeric column is scaled to span 1."""
+
+import dataclasses
+import warnings
+from typing import Any, Self
+
+import jax
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils.multiclass import unique_labels
+
+from jaxnn.core import checks, draws, scaling, splits
+from jaxnn.estimators import tables
+from jaxnn.estimators.base import HardClassifier, TableEstimator, parameters, read_table
+from jaxnn.estimators.tables import TableEncoder
+from jaxnn.estimators.targets import Classes
+from jaxnn.networks import art
+
+
+@parameters
+class BaseART(TableEstimator):
+    """See `FuzzyART` and `ARTMAPClassifier`.
+
+    Args:
+        vigilance: from 0 to 1; the higher, the smaller and the more numerous the categories.
+        choice: a small number, by which the smaller of two categories that hold a row wins.
+        learning_rate: how far a category stretches towards a row; 1 learns it in one showing.
+        max_iter: the showings of each row in `fit`.
+        shuffle: whether `fit` shows the rows in a random order. The result depends on the order.
+        random_state: fixes that order.
+
+    Attributes:
+        n_categories_: how many have formed.
+    """
+
+    vigilance: float = 0.75
+    _: dataclasses.KW_ONLY
+    choice: float = 1e-3
+    learning_rate: float = 1.0
+    max_iter: int = 1
+    shuffle: bool = True
+    random_state: Any = None
+
+    @property
+    def n_categories_(self) -> int:
+        return int(self.network_.count)
+
+    @property
+    def n_weights_(self) -> int:
+        """The two corners of each category."""
+        return 2 * self.n_categories_ * self.encoder_.n_outputs
+
+    def _shown(
+        self, net: art.Categories | None, x: np.ndarray, y: Any, whole: bool
+    ) -> art.Categories:
+        """The network after one showing in order; or if the data is `whole`, as `fit` shows it."""
+        checks.check_number(self.choice, "choice", positive=True)
+        for name in ("vigilance", "learning_rate"):
+            checks.check_number(getattr(self, name), name, below=np.nextafter(1, 2))
+        if whole and self.shuffle:
+            order = draws.generator(self._key()).permutation(len(x))
+            x, y = x[order], y if y is None else y[order]
+        net = net or art.init(x.shape[1], choice=self.choice)
+        for _ in range(self._count("max_iter") if whole else 1):
+            net, _ = art.fit(
+                net, x, y, vigilance=float(self.vigilance), rate=float(self.learning_rate)
+            )
+        return jax.device_get(net)
+
+    def _encoder(self, table: Any, whole: bool) -> TableEncoder:
+        if hasattr(self, "network_") and not whole:
+            return self.encoder_
+        encoder = tables.fit(table, scaling.by_range)
+        return encoder if whole else encoder.keeping_constants()
+
+    def _keep(self, table: Any, encoder: TableEncoder, whole: bool, **fitted: Any) -> Self:
+        if hasattr(self, "network_") and not whole:
+            self._set(**fitted)
+        else:
+            self._adopt(table, encoder, n_iter_=self.max_iter if whole else 1, **fitted)
+        return self
+
+
+class FuzzyART(ClusterMixin, BaseART):
+    """Clusters whose number follows from the vigilance. `BaseART` describes the parameters."""
+
+    def _learn(self, table: Any, whole: bool) -> Self:
+        earlier = None if whole else getattr(self, "network_", None)
+        table = read_table(self._checked(table) if earlier else table)
+        encoder = self._encoder(table, whole)
+        self._keep(
+            table,
+            encoder,
+            whole,
+            network_=self._shown(earlier, encoder.transform(table), None, whole),
+        )
+        self.labels_ = self.predict(table)
+        return self
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Forms the categories. `y` is ignored."""
+        return self._learn(X, whole=True)
+
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Shows more rows, once and in order. The first call fixes the scaling."""
+        return self._learn(X, whole=False)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The number of each row's category."""
+        x = self._encoded(X)
+        return self._run(art.apply, x)
+
+
+def _report_conflicts(x: np.ndarray, y: np.ndarray) -> None:
+    kinds = splits.distinct_rows(x)
+    conflicts = np.flatnonzero(y != y[np.unique(kinds, return_index=True)[1]][kinds])
+    if len(conflicts):
+        warnings.warn(
+            f"{len(conflicts)} rows, such as row {conflicts[0]}, equal an earlier row with another "
+            "label. Only one of the labels can be learnt.",
+            stacklevel=4,
+        )
+
+
+class ARTMAPClassifier(HardClassifier, BaseART):
+    """Learns a class from one example, and keeps the others. `BaseART` describes the parameters.
+
+    >>> model = ARTMAPClassifier().fit([[0, 0], [1, 0], [9, 9]], ["ant", "ant", "cow"])
+    >>> model.partial_fit([[0, 20]], ["bee"]).predict([[1, 1], [1, 18], [8, 8]]).tolist()
+    ['ant', 'bee', 'cow']
+    """
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        return self.network_.labels[self._run(art.apply, x)]
+
+    def _learn(self, table: Any, y: Any, classes: Any, whole: bool) -> Self:
+        earlier = None if whole else getattr(self, "network_", None)
+        examples = self._examples(self._checked(table) if earlier else table, y)
+        encoder, target = (
+            self._encoder(examples.table, whole),
+            self._fit_target(examples) if whole else None,
+        )
+        if target is None:
+            known = [
+                examples.y,
+                *([] if classes is None else [classes]),
+                *([self.classes_] if earlier else []),
+            ]
+            target = Classes(unique_labels(*known))
+        if earlier:
+            renumbered = target.encode(self.classes_)[earlier.labels]
+            earlier = dataclasses.replace(earlier, labels=renumbered)
+        x, labels = examples.encode(encoder, target)
+        _report_conflicts(x, labels)
+        net = self._shown(earlier, x, labels, whole)
+        return self._keep(examples.table, encoder, whole, target_=target, network_=net)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Forms the categories."""
+        return self._learn(X, y, None, whole=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Shows more rows, once and in order. Their classes may be new.
+
+        The first call fixes the scaling and the categories of names, so give it typical rows.
+        """
+        return self._learn(X, y, classes, whole=False)

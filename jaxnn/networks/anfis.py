@@ -1,0 +1,238 @@
+"""ANFIS: fuzzy rules "if x is near c, then y = p . x + q", with hybrid learning (Jang, 1993).
+
+A membership is the bell 1 / (1 + |(x - c) / a|^(2 b)), a rule's strength is the product of its
+memberships, and the output is the strength-weighted mean of the rules. The least squares are
+ill-conditioned, so the best fits need float64.
+
+>>> x = np.linspace(-3, 3, 100)[:, None]
+>>> net = fit(grid(x, 3), (x, np.sin(x)), epochs=20).params
+>>> bool(abs(apply(net, x) - np.sin(x)).max() < 0.05)
+True
+"""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnn.core import blocks, checks, least_squares
+from jaxnn.core.arrays import (
+    as_array,
+    as_floats,
+    as_jax_floats,
+    as_tables,
+    float_type,
+    namespace,
+    next_power_of_two,
+    product,
+)
+from jaxnn.core.compiling import BoundedJit
+from jaxnn.core.records import Array, Key, PyTree, is_traced, record
+from jaxnn.networks import competitive
+
+MOST_COEFFICIENTS = 4096
+
+
+@record
+class Bells:
+    """The c, a and b of each membership, all shaped (inputs, memberships)."""
+
+    centers: Array
+    widths: Array
+    slopes: Array
+
+
+@record
+class ANFIS:
+    """A Sugeno system.
+
+    Attributes:
+        rules: the membership that each rule asks of each input, shaped (rules, inputs).
+        consequents: each rule's p, then its q, shaped (rules, inputs + 1, outputs).
+    """
+
+    bells: Bells
+    rules: Array
+    consequents: Array
+
+
+@record
+class Run:
+    """The best system that `fit` saw, and its mean squared errors after 0, 1, 2, ... epochs."""
+
+    params: ANFIS
+    loss: Array
+    score: Array
+
+
+def _check_rules(rules: int, inputs: int) -> None:
+    way_out = (
+        f"They belong to {rules:,} rules on {inputs:,} inputs: use fewer rules, from clusters."
+    )
+    checks.check_size(rules * (inputs + 1), MOST_COEFFICIENTS, "coefficients", way_out)
+
+
+def _system(centers: Array, widths: Array, rules: np.ndarray) -> ANFIS:
+    xp = namespace(centers)
+    bells = Bells(centers, xp.where(widths > 0, widths, 1) + 0 * centers, xp.full_like(centers, 2))
+    return ANFIS(
+        bells, rules.astype(np.int32), np.zeros((len(rules), len(centers) + 1, 1), centers.dtype)
+    )
+
+
+def grid(x: Any, memberships: int = 2) -> ANFIS:
+    """Memberships spread evenly over each column of `x`, and a rule for each combination."""
+    (x,) = as_floats(x)
+    checks.check_count(memberships, "memberships", least=2)
+    _check_rules(int(memberships) ** min(x.shape[1], 64), x.shape[1])
+    low, high = (
+        namespace(x).quantile(x, q, axis=0)[:, None].astype(x.dtype) for q in (0.005, 0.995)
+    )
+    centers = low + (high - low) * np.linspace(0, 1, memberships, dtype=x.dtype)[None]
+    rules = np.indices([memberships] * x.shape[1]).reshape(x.shape[1], -1).T
+    return _system(centers, (high - low) / (2 * memberships - 2), rules)
+
+
+def clusters(key: Key, x: Any, rules: int) -> ANFIS:
+    """A rule for each of some clusters of the rows of `x`, which must be on a common scale."""
+    (x,) = as_floats(x)
+    _check_rules(rules, x.shape[1])
+    centers = competitive.centers(key, x, rules)
+    # In many dimensions, narrow memberships would make every rule's border a cliff.
+    widths = x.std(axis=0)[:, None] * max(x.shape[1] ** 0.25, 1) * 2 / rules ** (1 / x.shape[1])
+    return _system(centers.T, widths, np.tile(np.arange(rules)[:, None], x.shape[1]))
+
+
+def strengths(net: ANFIS, x: Array) -> Array:
+    """Each rule's share in each row of a table, shaped (rows, rules). It is finite at any x."""
+    c, a, b = (part.astype(x.dtype)[:, :, None] for part in jax.tree.leaves(net.bells))
+    # The floor keeps 0 log 0 out of the derivative where a centre lies on a row.
+    logs = -jax.nn.softplus(b * jnp.log(((x.T[:, None] - c) / a) ** 2 + 1e-30))
+    asked = jax.nn.one_hot(net.rules, c.shape[1], dtype=x.dtype).reshape(len(net.rules), -1)
+    return jax.nn.softmax(product(asked, logs.reshape(-1, len(x))), axis=0).T
+
+
+def _with_ones(x: Array) -> Array:
+    return jnp.concatenate([x, jnp.ones_like(x[:, :1])], axis=1)
+
+
+def design(net: ANFIS, x: Array) -> Array:
+    """The table that, times the flattened consequents, gives the outputs."""
+    return (strengths(net, x)[:, :, None] * _with_ones(x)[:, None]).reshape(len(x), -1)
+
+
+def _outputs(net: ANFIS, x: Array) -> Array:
+    verdicts = jnp.einsum(
+        "ni,rio->nro", _with_ones(x), net.consequents.astype(x.dtype), precision="highest"
+    )
+    return (strengths(net, x)[:, :, None] * verdicts).sum(axis=1)
+
+
+@BoundedJit
+def _apply(net: ANFIS, x: Array) -> Array:
+    table = x.reshape(-1, x.shape[-1]).astype(float_type(x, net.consequents))
+    return blocks.over_rows(lambda rows: _outputs(net, rows), table, 4096).reshape(
+        *x.shape[:-1], -1
+    )
+
+
+def apply(net: ANFIS, x: Any) -> Array:
+    """Maps inputs `(..., n_inputs)` to outputs `(..., n_outputs)`."""
+    return _apply(net, as_array(x))
+
+
+def _error(net: ANFIS, x: Array, y: Array, weights: Array) -> Array:
+    return jnp.sum(weights * ((_outputs(net, x) - y) ** 2).mean(axis=1)) / weights.sum()
+
+
+def step(
+    net: ANFIS, data: PyTree, *, length: Any = 0.01, ridge: Any = 0.0
+) -> tuple[ANFIS, Bells, Array]:
+    """Solves for the consequents, then moves the memberships by `length` down the gradient.
+
+    Gives the solved system, the moved memberships, and the solved system's mean squared error.
+    The ridge draws each rule towards the one linear model that fits all rows.
+    """
+    x, y, weights = as_tables(data, as_jax_floats)
+    slope, offset = least_squares.solve(
+        least_squares.moments(lambda rows: rows, x, y, weights), ridge
+    )
+    common = jnp.concatenate([slope.T, offset[None]])
+    left = y - product(_with_ones(x), common)
+    own, bias = least_squares.solve(
+        least_squares.moments(lambda rows: design(net, rows), x, left, weights), ridge
+    )
+    consequents = own.T.reshape(len(net.rules), *common.shape) + common.at[-1].add(bias)[None]
+    net = dataclasses.replace(net, consequents=consequents)
+    error, slopes = jax.value_and_grad(
+        lambda b: _error(dataclasses.replace(net, bells=b), x, y, weights)
+    )(net.bells)
+    norm = jnp.sqrt(sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(slopes))) + 1e-30
+    return net, jax.tree.map(lambda w, g: w - length * g / norm, net.bells, slopes), error
+
+
+@BoundedJit
+def _fit(
+    net: ANFIS, data: PyTree, valid: PyTree, epochs: Any, length: Any, ridge: Any, *, room: int
+) -> Run:
+    def advance(epoch: Array, carry: Any) -> Any:
+        bells, length, last, best, lowest, history = carry
+        solved, bells, loss = step(
+            dataclasses.replace(net, bells=bells), data, length=length, ridge=ridge
+        )
+        score = loss if valid is None else _error(solved, *valid)
+        best = jax.tree.map(lambda new, old: jnp.where(score < lowest, new, old), solved, best)
+        length *= jnp.where(loss < last, 1.1, 0.7).astype(loss.dtype)
+        return (
+            bells,
+            length,
+            loss,
+            best,
+            jnp.fmin(score, lowest),
+            history.at[epoch].set(jnp.stack([loss, score])),
+        )
+
+    dtype, never = data[0].dtype, np.array(np.inf, data[0].dtype)
+    bells = jax.tree.map(lambda leaf: leaf.astype(dtype), net.bells)
+    blank = ANFIS(
+        bells, net.rules, jnp.zeros((*net.consequents.shape[:2], data[1].shape[1]), dtype)
+    )
+    start = (
+        bells,
+        jnp.asarray(length, dtype),
+        never,
+        blank,
+        never,
+        jnp.full((room, 2), jnp.nan, dtype),
+    )
+    *_, best, _, history = jax.lax.fori_loop(0, epochs + 1, advance, start)
+    return Run(best, *history.T)
+
+
+def fit(
+    net: ANFIS,
+    data: PyTree,
+    *,
+    valid: PyTree = None,
+    epochs: int = 200,
+    length: Any = 0.01,
+    ridge: Any = 0.0,
+) -> Run:
+    """Repeats `step` on `(x, y[, weights])`, with a length that grows while the error falls.
+
+    The best system is that with the least error on `valid`, or without it on `data`.
+    """
+    checks.check_count(epochs, "epochs", least=0)
+    run = _fit(
+        net,
+        as_tables(data),
+        valid and as_tables(valid),
+        epochs,
+        length,
+        ridge,
+        room=max(next_power_of_two(epochs + 1), 1024),
+    )
+    history = (run.loss, run.score) if is_traced(run) else jax.device_get((run.loss, run.score))
+    return Run(run.params, *(column[: epochs + 1] for column in history))

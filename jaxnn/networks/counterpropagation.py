@@ -1,0 +1,70 @@
+"""Counter-propagation: a competitive layer, and for each unit an output that is taught.
+
+The winner's output moves by rate (y - u), Grossberg's rule, and so tends to the mean target of the
+rows that it wins (Hecht-Nielsen, 1987).
+
+>>> import jax
+>>> key, x, y = jax.random.key(0), np.array([[0.0], [1.0], [8.0], [9.0]]), np.array([1, 3, 5, 9])
+>>> apply(fit(key, init(key, (x, y), 2), (x, y)), [[-5.0], [7.0]]).tolist()
+[[2.0], [7.0]]
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from jaxnn.core.arrays import as_floats, as_jax_floats, as_tables, namespace
+from jaxnn.core.compiling import BoundedJit
+from jaxnn.core.records import Array, Key, PyTree, record
+from jaxnn.networks import competitive
+
+
+@record
+class Network:
+    """The competitive layer, and the outputs of each of its units, shaped (units, outputs)."""
+
+    layer: competitive.Layer
+    outputs: Array
+
+
+def init(key: Key, data: PyTree, units: int) -> Network:
+    """Units that start on rows of `(x, y[, weights])`, and all answer with the mean target."""
+    x, y, weights = as_tables(data)
+    mean = (y * weights[:, None]).sum(axis=0, keepdims=True) / weights.sum()
+    return Network(competitive.init(key, x, units, weights), namespace(mean).repeat(mean, units, 0))
+
+
+@BoundedJit
+def _outputs(net: Network, x: Array) -> Array:
+    return net.outputs[competitive.apply(net.layer, x)]
+
+
+def apply(net: Network, x: Any) -> Array:
+    """The winner's outputs, for inputs `(..., n_inputs)`."""
+    return _outputs(net, as_floats(x)[0])
+
+
+def step(
+    net: Network, batch: PyTree, *, rate: Any = 0.1, output_rate: Any = 0.1
+) -> tuple[Network, Array]:
+    """Trains both layers on some rows, and gives their mean squared distance to their winners."""
+    x, y, weights = as_tables(batch, as_jax_floats)
+    winners = competitive.apply(net.layer, x)
+    layer, distortion = competitive.step(net.layer, x, weights=weights, rate=rate)
+    outputs = competitive.pulled(
+        jnp.asarray(net.outputs, y.dtype), winners, y, weights, output_rate
+    )
+    return Network(layer, outputs), distortion
+
+
+@BoundedJit
+def _taught(net: Network, data: PyTree) -> Network:
+    winners, outputs = competitive.apply(net.layer, data[0]), net.outputs.astype(data[1].dtype)
+    return Network(net.layer, competitive.pulled(outputs, winners, data[1], data[2], 1.0))
+
+
+def fit(key: Key, net: Network, data: PyTree, **settings: Any) -> Network:
+    """Runs `competitive.fit` with these settings, then sets each output to where it would tend."""
+    x, _, weights = data = as_tables(data)
+    layer = competitive.fit(key, net.layer, x, weights=weights, **settings)
+    return _taught(Network(layer, net.outputs), data)

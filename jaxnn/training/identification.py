@@ -1,0 +1,175 @@
+"""Fits a NARX model so that it simulates well: one step ahead first, then on ever longer free runs.
+
+Restarts train as a population by Levenberg-Marquardt, each under its own weight decay, and the best
+in a free run are averaged into one network. It runs on the host, in float64.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from jaxnn.core import least_squares, losses
+from jaxnn.core.arrays import next_power_of_two, product
+from jaxnn.core.records import Array, PyTree, record
+from jaxnn.networks import mlp, narx
+from jaxnn.networks.narx import NARX
+from jaxnn.training import restarts
+from jaxnn.training.chunks import Job
+from jaxnn.training.trainer import Trainer
+
+Records = Sequence[tuple[np.ndarray, np.ndarray]]
+
+MOST_SAMPLES = 2**13  # of more, evenly spread segments are trained on
+_LONGEST_SEGMENT = 1024
+_HORIZONS = (1, 16, None)
+# With no input to steer it, a long run drifts out of phase, and would teach only the mean.
+_UNDRIVEN_HORIZONS = (1, 4, 8)
+_DECAYS = (
+    30.0,
+    100.0,
+    10.0,
+    3.0,
+)  # times the mean squared error, whose terms are far from independent
+_GAIN, _FLOOR = 0.3, 0.01
+_CLOSE = 10.0  # a restart with more than so many times the best squared error is left out
+
+
+@dataclasses.dataclass(frozen=True)
+class Identified:
+    """The averaged network, and the mean squared errors of the restarts on the later samples.
+
+    Attributes:
+        errors: of each restart in a free run; infinite if it diverged.
+        chosen: the numbers of the restarts that were averaged.
+        held_out: their average, as it was before it saw those samples.
+    """
+
+    params: NARX
+    errors: np.ndarray
+    chosen: np.ndarray
+    held_out: NARX
+
+
+@record
+class _Correction:
+    """A network that corrects a linear model, in the units in which weight decay is a fair prior.
+
+    It reads whitened regressors, since delayed samples are nearly alike, and its outputs count in
+    the typical change of one step.
+    """
+
+    net: NARX
+    linear: Array
+    whitener: Array
+    change: Array
+
+    def plain(self) -> NARX:
+        net = self.net.perceptron
+        net = mlp.with_layer(net, 0, weights=product(net.layers[0].weights, self.whitener))
+        last, change = net.layers[-1], self.change[:, None]
+        net = mlp.with_layer(net, -1, weights=change * last.weights, bias=self.change * last.bias)
+        linear = self.linear + change * product(self.net.linear, self.whitener)
+        return dataclasses.replace(self.net, perceptron=net, linear=linear)
+
+
+def _apply(correction: _Correction, x: PyTree) -> Array:
+    return narx.apply(correction.plain(), x)
+
+
+_OBJECTIVE = losses.supervised(_apply, losses.squared_error)
+
+
+def _is_fixed(path: str) -> bool:
+    return not path.startswith(".net")
+
+
+def _corrections(nets: Sequence[NARX], data: PyTree) -> list[_Correction]:
+    (u, past, _), y, weights = data
+    used = weights[..., 0] > 0
+    known = least_squares.moments(
+        lambda rows: rows, narx.regressors(nets[0], u, past)[used], y[used]
+    )
+    variances, axes = np.linalg.eigh(known.xx / known.count)
+    whitener = _GAIN * (axes / np.sqrt(variances + _FLOOR)) @ axes.T
+    change = (y - past[:, :, 0])[used].std(axis=0) + 1e-6
+    return [_Correction(net, least_squares.solve(known)[0], whitener, change) for net in nets]
+
+
+def cut(
+    records: Records, depth: int, horizon: int | None, fraction: float
+) -> tuple[PyTree, PyTree]:
+    """The segments twice: weighted on the earlier samples, and on each record's last `fraction`."""
+    samples = sum(len(y) - depth for _, y in records)
+    length = min(max(next_power_of_two(samples), 64), _LONGEST_SEGMENT)
+    x, y, weights = narx.segments(records, depth, length=length, horizon=horizon)
+    marks = [np.arange(len(y) - depth)[::-1] < fraction * (len(y) - depth) for _, y in records]
+    is_later = np.zeros(y.shape[:2], bool)
+    is_later.flat[:samples] = np.concatenate(marks)
+    return (x, y, weights * ~is_later[..., None]), (x, y, weights * is_later[..., None])
+
+
+def errors(net: NARX, data: PyTree) -> np.ndarray:
+    """Each output's weighted mean squared error on segments; infinite if the run diverges."""
+    with jax.enable_x64(True):
+        misses = np.nan_to_num(np.asarray(narx.apply(net, data[0])) - data[1], nan=1e100)
+    squares = np.average(misses.clip(-1e100, 1e100) ** 2, axis=(0, 1), weights=data[2])
+    return np.where(squares < 1e12, squares, np.inf)
+
+
+def _trained(
+    members: Sequence[_Correction], decays: np.ndarray, data: PyTree, epochs: int
+) -> list[_Correction]:
+    thinned = jax.tree.map(lambda part: part[:: -(-data[1][..., 0].size // MOST_SAMPLES)], data)
+    runs = (
+        restarts.start(m, False, decay=decay, frozen=_is_fixed)
+        for m, decay in zip(members, decays, strict=True)
+    )
+    jobs = [Job(run, epochs, _OBJECTIVE) for run in runs]
+    Trainer(thinned).advance(jobs)
+    return [job.run.params for job in jobs]
+
+
+def _averaged(members: Sequence[_Correction]) -> NARX:
+    nets = [member.plain() for member in members]
+    mean = mlp.average([net.perceptron for net in nets])
+    return dataclasses.replace(
+        nets[0], perceptron=mean, linear=np.mean([n.linear for n in nets], axis=0)
+    )
+
+
+def fit(
+    nets: Sequence[NARX],
+    records: Records,
+    *,
+    members: int = 8,
+    epochs: int = 15,
+    fraction: float = 0.2,
+) -> Identified:
+    """Trains the restarts `nets`, which are shaped alike, on `(u, y)` records on a unit scale.
+
+    Args:
+        members: the most restarts to average.
+        epochs: the steps at each stage.
+        fraction: the last share of each record, on which the restarts are judged. The chosen ones
+            then train on all samples.
+    """
+    depth = nets[0].depth
+    trained = _corrections(nets, cut(records, depth, 1, fraction)[0])
+    horizons = _HORIZONS if nets[0].input_delays else _UNDRIVEN_HORIZONS
+    for stage, horizon in enumerate(horizons):
+        if stage < len(horizons) - 1:
+            short_runs = cut(records, depth, horizons[1], fraction)[0]
+            noise = min(errors(member.plain(), short_runs).mean() for member in trained)
+            decays = np.resize(_DECAYS, len(nets)) * min(noise, 0.1)
+        earlier, later = cut(records, depth, horizon, fraction)
+        trained = _trained(trained, decays, earlier, epochs)
+    scores = np.array([errors(member.plain(), later).mean() for member in trained])
+    chosen = np.array([i for i in scores.argsort()[:members] if scores[i] <= _CLOSE * scores.min()])
+    whole = cut(records, depth, horizons[-1], 0)[0]
+    final = _trained([trained[i] for i in chosen], decays[chosen], whole, epochs)
+    # Networks that are each stable can have an unstable mean.
+    if errors(_averaged(final), whole).mean() > _CLOSE * errors(final[0].plain(), whole).mean():
+        chosen, final = chosen[:1], final[:1]
+    return Identified(_averaged(final), scores, chosen, _averaged([trained[i] for i in chosen]))

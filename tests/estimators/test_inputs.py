@@ -1,0 +1,107 @@
+"""What every estimator of tables must get right on ordinary, awkward inputs."""
+
+import io
+import pickle
+import warnings
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import clone, linear_model
+from sklearn.exceptions import NotFittedError
+
+import jaxnn
+from tests.estimators.roster import ALL, CLASSIFIERS, REGRESSORS, name_of
+from tests.helpers import blobs, curve
+
+X, Y = blobs()
+CURVE, FRESH = curve(150, dtype=float), curve(100, seed=1, dtype=float)
+# These are tested at their real sizes in test_learning.
+PERCEPTRONS = ("MLP", "GeneticSearch")
+
+
+def each(models, skip=()):
+    kept = [model for model in models if not name_of(model).startswith(skip)]
+    return pytest.mark.parametrize("model", kept, ids=name_of)
+
+
+def answers(model, x):
+    return model.predict(x) if hasattr(model, "predict") else model.transform(x)
+
+
+@each(ALL)
+def test_a_mixed_frame_survives_saving_and_reordering(model, compilations):
+    frame = pd.DataFrame(
+        {"size": X[:, 0], "kind": np.array(["a", "b", None])[Y], "nothing": np.nan, "same": 0.3}
+    )
+    frame.loc[:4, "size"] = None
+    before, model = frame.copy(), clone(model)
+    frame["size"] = before["size"] = frame["size"].mask(Y == 1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*with another label")
+        expected = answers(model.fit(frame, Y), frame)
+    pd.testing.assert_frame_equal(frame, before)
+    assert model.n_weights_ > 0 and len(np.unique(expected)) > 1
+
+    jaxnn.save("model", model)
+    joblib.dump(model, buffer := io.BytesIO())
+    for copy in (
+        jaxnn.load("model"),
+        pickle.loads(pickle.dumps(model)),
+        joblib.load(io.BytesIO(buffer.getvalue())),
+    ):
+        np.testing.assert_array_equal(answers(copy, frame.iloc[:, ::-1]), expected)
+    compilations.clear()
+    assert np.isfinite(answers(model, frame[:101].assign(kind="new", size=1e9))).all()
+    assert not compilations
+    with pytest.raises(ValueError, match=r"Missing: ..size"):
+        answers(model, frame.drop(columns="size"))
+
+
+@each(ALL)
+def test_bad_input_is_named_and_leaves_nothing_half_fitted(model):
+    model = clone(model)
+    with pytest.raises(ValueError, match="Column 'a' holds an infinite value in row 1"):
+        model.fit(pd.DataFrame({"a": [1, np.inf]}), [0, 1])
+    with pytest.raises(NotFittedError):
+        answers(model, [[1]])
+
+
+@each(ALL)
+def test_the_type_and_layout_of_numbers_do_not_matter(model):
+    whole = np.asfortranarray((X * 20 + 100).astype(np.uint8))
+    whole.flags.writeable = False
+    expected = answers(clone(model).fit(whole.astype(float), Y), whole.tolist())
+    np.testing.assert_allclose(answers(clone(model).fit(whole, Y), whole), expected, atol=1e-5)
+
+
+@each(CLASSIFIERS, skip=PERCEPTRONS)
+def test_150_sorted_rows_with_any_labels_do_about_as_well_as_a_linear_model(model):
+    names, (x, y) = np.array(["a", "b", "c"]), blobs(900, seed=1)
+    predicted = clone(model).fit(X, names[Y]).predict(x)
+    assert predicted.tolist() == names[clone(model).fit(X, Y).predict(x)].tolist()
+    assert (
+        np.mean(predicted == names[y])
+        > linear_model.LogisticRegression().fit(X, Y).score(x, y) - 0.04
+    )
+
+
+@each(CLASSIFIERS, skip=PERCEPTRONS)
+def test_xor_with_a_lone_class(model):
+    x, y = [[0, 0], [0, 1], [1, 0], [1, 1], [3, 3]], ["a", "b", "b", "a", "lone"]
+    for rows in (4, 5):
+        assert clone(model).fit(x[:rows], y[:rows]).predict(x[:rows]).tolist() == y[:rows]
+
+
+@each(REGRESSORS, skip=PERCEPTRONS)
+def test_neither_units_nor_a_wild_value_change_the_quality(model):
+    def in_units(x, y):
+        return x * [1e-9, 1, 1e6] + [0, 1.7e9, 0], 1.7e9 + 1e-3 * y
+
+    plain = clone(model).fit(*CURVE).score(*FRESH)
+    assert plain > 0.4
+    assert clone(model).fit(*in_units(*CURVE)).score(*in_units(*FRESH)) > plain - 0.1
+    x = CURVE[0].copy()
+    x[0, 0] = 1e7
+    assert clone(model).fit(x, CURVE[1]).score(*FRESH) > plain - 0.15
