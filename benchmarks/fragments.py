@@ -1,8 +1,8 @@
 """Fragments from mass spectra, and fat from near-infrared spectra. Needs --data, a folder with
 ms_ei_massbank_nc.npz and nir_tecator.npz, whose `split` says which rows are for testing.
 
-For Tecator, the numbers of principal components and of PLS components are chosen by five-fold
-cross-validation on the 172 training rows.
+For Tecator, the numbers of principal components, hidden units and PLS components are chosen by
+five-fold cross-validation on the 172 training rows.
 """
 
 from pathlib import Path
@@ -60,9 +60,12 @@ def fat(tool: str, folder: Path) -> harness.Row:
     )
     if tool == "jaxnn":
         model = pipeline.make_pipeline(
-            decomposition.PCA(), MLPRegressor((4,), solver="bayesian", random_state=0)
+            decomposition.PCA(), MLPRegressor(solver="bayesian", random_state=0)
         )
-        grid = {"pca__n_components": [8, 10, 12, 15, 20]}
+        grid = {
+            "pca__n_components": [10, 12, 15, 20],
+            "mlpregressor__hidden_layer_sizes": [2, 3, 5, 8],
+        }
     else:
         model, grid = cross_decomposition.PLSRegression(), {"n_components": range(1, 26)}
     search = model_selection.GridSearchCV(

@@ -10,7 +10,13 @@ from sklearn.preprocessing import MinMaxScaler
 
 from benchmarks import datasets, harness
 
-METHODS = {"10 clusters": "KMeans", "100 clusters": "KMeans", "GLVQ": "sklvq", "ARTMAP": "artlib"}
+METHODS = {
+    "10 clusters": "KMeans",
+    "100 clusters": "KMeans",
+    "GLVQ": "sklvq",
+    "ARTMAP": "artlib",
+    "ARTMAP, C++": "artlib's C++ back end",
+}
 
 
 def ours(method: str) -> Any:
@@ -18,7 +24,7 @@ def ours(method: str) -> Any:
 
     if method == "GLVQ":
         return estimators.LVQClassifier(4, random_state=0)
-    if method == "ARTMAP":
+    if method.startswith("ARTMAP"):
         return estimators.ARTMAPClassifier(shuffle=False)
     return estimators.CompetitiveClustering(int(method.split()[0]), random_state=0)
 
@@ -38,11 +44,12 @@ def peer(method: str, classes: int) -> Any:
             prototype_n_per_class=np.full(classes, 4),
             random_state=0,
         )
-    if method == "ARTMAP":
+    if method.startswith("ARTMAP"):
         from artlib.optimized.FuzzyARTMAPFactory import FuzzyARTMAPFactory
 
+        backend = "c++" if method.endswith("C++") else "python"
         coded = preprocessing.FunctionTransformer(lambda x: np.hstack([x, 1 - x]))
-        return pipeline.make_pipeline(coded, FuzzyARTMAPFactory(0.75, 1e-3, 1.0, backend="c++"))
+        return pipeline.make_pipeline(coded, FuzzyARTMAPFactory(0.75, 1e-3, 1.0, backend=backend))
     return cluster.KMeans(int(method.split()[0]), n_init=3, random_state=0)
 
 

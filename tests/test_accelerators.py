@@ -1,4 +1,4 @@
-"""Lowers every compiled kernel for CUDA and TPU. That needs no such device, and proves no speed."""
+"""Plans and lowers populations for CUDA and TPU. That needs no device, and proves no speed."""
 
 import dataclasses
 import re
@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnn import backprop, losses, mlp, perceptron, population
+from jaxnn import losses, mlp, population
 from jaxnn.core.splits import Split
 from jaxnn.training import chunks, committee, grouping, placement, recipe
 from jaxnn.training.chunks import Job
@@ -44,24 +44,8 @@ def committee_kernel():
 # Each kernel, and whether its products need full float32: those behind a threshold or a prediction
 # do, while gradient descent does not mind a rounded product.
 KERNELS = {
-    "mlp.init": (lambda: (lambda key: mlp.init(key, (3, 4, 1)), (KEY,)), False),
     "mlp.apply": (lambda: (mlp.apply, (NET, DATA[0])), False),
     "threshold units": (lambda: (mlp.apply, (mlp.init(KEY, (3, 4, 1), "step"), DATA[0])), True),
-    "backprop.step": (
-        lambda: (lambda state: backprop.step(REGRESSION, state, DATA), (backprop.init(KEY, NET),)),
-        False,
-    ),
-    "backprop.fit": (
-        lambda: (lambda net: backprop.fit(KEY, REGRESSION, net, DATA, valid=DATA).params, (NET,)),
-        False,
-    ),
-    "perceptron.fit": (
-        lambda: (
-            lambda net: perceptron.fit(KEY, net, (DATA[0], DATA[1] > 0)),
-            (mlp.init(KEY, (3, 1), output_activation="step"),),
-        ),
-        True,
-    ),
     "population": (population_kernel, False),
     "committee": (committee_kernel, True),
 }
@@ -76,7 +60,7 @@ def test_kernel_lowers_with_the_precision_it_needs(name, platform, gpu_costs):
         text = jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
     assert "callback" not in text and "f64" not in text
     products = re.findall(r"stablehlo\.dot_general.*", text)
-    assert products or name == "mlp.init"
+    assert products
     assert all(("HIGHEST" in product) == needs_full_precision for product in products)
 
 

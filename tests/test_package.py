@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import pytest
 
@@ -18,8 +19,36 @@ assert jaxnn.estimators.MLPClassifier
 """)
 
 
+def test_a_missing_extra_says_how_to_add_it():
+    output = run_python("""
+import sys
+sys.modules.update(matplotlib=None, rdkit=None)
+import jaxnn
+for use in (lambda: jaxnn.plot, lambda: jaxnn.spectra.label_smiles(["C"])):
+    try:
+        use()
+    except ImportError as error:
+        print(error)
+""")
+    assert 'pip install ".[plot]"' in output and 'pip install ".[chem]"' in output
+
+
+def test_the_reference_is_current():
+    built = runpy.run_path(ROOT / "docs" / "build_reference.py")["reference"]()
+    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == built
+
+
 EXPECTED = {
     "equinox_model": r"loss 0\.00\d+\nfirst layer unchanged: True",
+    "fragments": "found: ketone, nitrile\n",
+    "fuzzy_rules": r"if wind is .* then y = .*\nR\^2 0\.99",
+    "identification": r"free-run RMSE 0\.0[4-9]",
+    "maps": r"topographic error 0\.0",
+    "memories": r"overlap (1\.00|0\.99) at a load of 0\.10 and 0\.[2-5]",
+    "minimal_networks": r"spirals: 100% right; curve: largest error 0\.0([01]|20)",
+    "neocognitron": r"planes \(16, \d+, \d+\): 9[5-9]\.\d% right",
+    "pole": r"(1[7-9]|[23]\d) of 32 balanced",
+    "search_delays": "dead time: 2",
     "flax_model": r"^\d\.\d% wrong",
     "own_loop": r"largest error 0\.0[01]",
     "own_search": "harmonics needed: 3",

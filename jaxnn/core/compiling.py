@@ -1,15 +1,29 @@
-"""`jit` with a bounded memory."""
+"""`jit` with a bounded memory, and the options under which a CPU compiles."""
 
+import contextlib
 import functools
+import math
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import jax.extend
 import numpy as np
 
 from jaxnn.core.records import PyTree
 
 KEPT_PROGRAMS = 64
+_SMALL_NUMBERS = 2**15
+_CPU_OPTIONS = {
+    "xla_backend_optimization_level": 1,  # compiles faster, and runs no slower
+    "xla_cpu_multi_thread_eigen": False,  # for small work, or where each core has its own
+    "xla_cpu_prefer_vector_width": 512,
+}
+# Compiles in a third of the time, and runs up to twice as long.
+_BRIEF_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
+
+with jax.ensure_compile_time_eval():  # in case this module is first imported under a `jit`
+    _UNTRACED = jax.extend.core.get_opaque_trace_state()
 
 
 def dtype_in_jax(leaf: Any) -> Any:
@@ -24,26 +38,42 @@ def signature(tree: PyTree) -> Hashable:
     return structure, tuple((np.shape(leaf), dtype_in_jax(leaf)) for leaf in leaves)
 
 
+@functools.cache
+def cpu_options(brief: bool) -> dict[str, Any]:
+    """The wishes below that this XLA knows. Its options come and go, and are only for speed."""
+    lowered = jax.jit(lambda x: x).lower(np.int32(0))
+    for options in [_CPU_OPTIONS | _BRIEF_OPTIONS] * brief + [_CPU_OPTIONS]:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            lowered.compile(options)
+            return options
+    return {}
+
+
 class BoundedJit:
     """Like `jax.jit`, but only the latest programs are kept, where JAX would keep thousands.
 
-    Arguments passed by keyword are static.
+    Arguments passed by keyword are static. A program for small arrays is compiled in a hurry.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        def new_program(_: Hashable, **static: Hashable) -> Callable[..., Any]:
+        def new_program(
+            signature: Any, is_outermost: bool, **static: Hashable
+        ) -> Callable[..., Any]:
             # JAX's caches hold functions weakly, so they let go of this copy when ours does.
             @functools.wraps(function)
             def program(*arguments: PyTree) -> Any:
                 return function(*arguments, **static)
 
-            return jax.jit(program)
+            is_small = sum(math.prod(shape) for shape, _ in signature[1]) <= _SMALL_NUMBERS
+            hurries = is_outermost and is_small and jax.default_backend() == "cpu"
+            return jax.jit(program, compiler_options=cpu_options(brief=True) if hurries else None)
 
         self._programs = functools.lru_cache(maxsize=KEPT_PROGRAMS)(new_program)
 
     def program_for(self, *arguments: PyTree, **static: Hashable) -> Any:
         """The jitted function for arguments like these, for a caller that will use it often."""
-        return self._programs(signature(arguments), **static)
+        is_outermost = jax.extend.core.get_opaque_trace_state() == _UNTRACED
+        return self._programs(signature(arguments), is_outermost, **static)
 
     def __call__(self, *arguments: PyTree, **static: Hashable) -> Any:
         return self.program_for(*arguments, **static)(*arguments)

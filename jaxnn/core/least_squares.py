@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxnn.core import blocks
@@ -24,6 +25,14 @@ class Moments:
     yy: Array
 
 
+def _gram(table: Array) -> Array:
+    if isinstance(table, np.ndarray):
+        return table.T @ table
+    # XLA's fast CPU kernels cannot transpose their left operand, so a copy is quicker.
+    columns = jax.lax.optimization_barrier(table.T)
+    return product(columns, columns.T)
+
+
 def moments(
     design: Callable[[Array], Array], x: Array, y: Array, weights: Array | None = None
 ) -> Moments:
@@ -40,7 +49,7 @@ def moments(
         )
         origin = table.mean(axis=0, keepdims=True) if origin is None else origin
         table = (table - origin) * roots
-        sums, products = sums + product(roots.T, table), products + product(table.T, table)
+        sums, products = sums + product(roots.T, table), products + _gram(table)
     centred, means = products - sums * xp.transpose(sums) / total, (origin + sums / total)[0]
     n = len(means) - y.shape[1]
     return Moments(
@@ -82,7 +91,9 @@ def solve(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
     """
     xp = namespace(known.xx)
     ridge = cross_validate(known)[0] if ridge is None else xp.maximum(_least_ridge(known), ridge)
-    weights = xp.linalg.solve(
-        known.xx + ridge * xp.eye(len(known.xx), dtype=known.xx.dtype), known.xy
-    ).T
+    shifted = known.xx + ridge * xp.eye(len(known.xx), dtype=known.xx.dtype)
+    if xp is np:
+        weights: Array = np.linalg.solve(shifted, known.xy).T
+    else:
+        weights = jax.scipy.linalg.solve(shifted, known.xy, assume_a="pos").T
     return weights, known.y_mean - product(weights, known.x_mean)

@@ -6,8 +6,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, least_squares, scaling, splits
-from jaxnn.core.compiling import BoundedJit
+from jaxnn.core import checks, draws, scaling, splits
 from jaxnn.core.records import Key
 from jaxnn.estimators import tables
 from jaxnn.estimators.base import Data, Regressor, is_auto, parameters
@@ -15,9 +14,9 @@ from jaxnn.estimators.targets import Numbers
 from jaxnn.networks import anfis
 
 _MOST_RULES = 16
+_NEARLY_EXACT = 1e-3  # of the target's variance
 _ROWS_FOR_A_COEFFICIENT = 4
-_TUNED_NUMBERS = 2**19  # rows times coefficients, on which the memberships are tuned
-_design = BoundedJit(anfis.design)
+_TUNED_NUMBERS = 2**18  # rows times coefficients, on which the memberships are tuned
 
 
 @parameters
@@ -29,7 +28,7 @@ class ANFISRegressor(Regressor):
             each cluster of rows. "auto" is a grid for up to 4 inputs, if there are rows enough.
         n_memberships: for each input of a grid. "auto" is as many as give up to 16 rules.
         n_rules: from clusters. "auto" is up to 16, with at least 4 rows for each coefficient.
-        max_iter: the most epochs.
+        max_iter: the most epochs. "auto" is 300, or down to 60 for many rules on many rows.
         alpha: the ridge that draws the rules towards one linear model. "auto" picks it by
             generalised cross-validation.
         early_stopping: whether a trial run, with rows held out, decides the number of epochs.
@@ -45,7 +44,7 @@ class ANFISRegressor(Regressor):
     _: dataclasses.KW_ONLY
     n_memberships: int | str = "auto"
     n_rules: int | str = "auto"
-    max_iter: int = 300
+    max_iter: int | str = "auto"
     alpha: float | str = "auto"
     early_stopping: bool = True
     validation_fraction: float = 0.2
@@ -71,28 +70,21 @@ class ANFISRegressor(Regressor):
         if not is_auto(self.alpha):
             checks.check_number(self.alpha, "alpha")
             return float(self.alpha)
-        x, y, weights = data
-        slope, offset = least_squares.solve(least_squares.moments(lambda rows: rows, *data), 0.0)
-        known = least_squares.moments(
-            lambda rows: rows, np.asarray(_design(net, x)), y - x @ slope.T - offset, weights
-        )
-        return float(least_squares.cross_validate(known)[0])
+        return anfis.best_ridge(net, data)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Tunes the memberships, on a sample if the table is large, and solves on all rows."""
         checks.check_number(self.validation_fraction, "validation_fraction", positive=True, below=1)
-        examples, key, epochs = (
-            self._examples(X, y, sample_weight),
-            self._key(),
-            self._count("max_iter", least=0),
-        )
+        examples, key = self._examples(X, y, sample_weight), self._key()
         encoder = tables.fit(examples.table, scaling.by_range, dtype="float64")
         target = self._fit_target(examples)
         x, y, *given = examples.encode(encoder, target)
         data = x, y, given[0] if given else np.ones(len(x))
         net = self._start(draws.fold(key, 0), x)
-        most = max(_TUNED_NUMBERS // net.consequents.size, 8 * net.consequents.size)
+        most = max(_TUNED_NUMBERS // net.consequents.size, 6 * net.consequents.size)
         rows = np.sort(draws.generator(key).permutation(len(x))[:most])
+        affordable = int(np.clip(2**24 // (len(rows) * net.consequents.size), 60, 300))
+        epochs = self._count("max_iter", affordable, least=0)
         sample = x, y, weights = tuple(part[rows] for part in data)
         (split,) = splits.split(
             draws.fold(key, 1), x, 1, self.validation_fraction, targets=y, weights=weights
@@ -103,11 +95,10 @@ class ANFISRegressor(Regressor):
                 train, valid = (
                     (x, y, weights * np.isin(np.arange(len(x)), part)) for part in split
                 )
-                epochs = int(
-                    np.nanargmin(
-                        anfis.fit(net, train, valid=valid, epochs=epochs, ridge=ridge).score
-                    )
-                )
+                scores = anfis.fit(net, train, valid=valid, epochs=epochs, ridge=ridge).score
+                # Where the fit is nearly exact, a few hard rows favour an early epoch by chance.
+                if not scores[-1] < min(np.nanmin(scores) * 3, _NEARLY_EXACT):
+                    epochs = int(np.nanargmin(scores))
             net = anfis.fit(net, sample, valid=sample, epochs=epochs, ridge=ridge).params
             if len(rows) < len(data[0]):
                 net = anfis.fit(net, data, epochs=0, ridge=ridge).params
@@ -123,46 +114,49 @@ class ANFISRegressor(Regressor):
     @property
     def rules_(self) -> list[str]:
         """Each rule as text. "x is c ± a" is a membership that is a half at c - a and c + a."""
-        encoder, net = self.encoder_, self.network_
-        spare = encoder.n_outputs - encoder.n_numbers
-        center, factor, tamed = (
-            np.r_[values, np.full(spare, plain)]
-            for values, plain in zip(dataclasses.astuple(encoder.scaling), (0, 1, 0), strict=True)
-        )
-        # A column with wild values is not linear in its unit, so it appears as it is encoded.
-        names = [
-            f"2 asinh(({name} - {c:.6g}) * {f / 2:.6g})"
-            if is_tamed
-            else f"[{name}]"
-            if " " in name
-            else name
-            for name, c, f, is_tamed in zip(
-                encoder.output_names, center, factor, tamed, strict=True
-            )
-        ]
-        center, factor = np.where(tamed, 0, center), np.where(tamed, 1, factor)
-        used, target, texts = np.flatnonzero(factor), self.target_, []
+        net, target, texts = self.network_, self.target_, []
         assert isinstance(target, Numbers)
+        names, center, factor = _terms(self.encoder_)
+        used = np.flatnonzero(factor)
         for rule, consequent in zip(net.rules, net.consequents * target.spread, strict=True):
-            conditions = (
-                f"{names[i]} is "
-                f"{_digits(center[i] + net.bells.centers[i, rule[i]] / factor[i], width)} ± "
-                f"{width:.3g}"
-                for i in used
-                for width in [abs(net.bells.widths[i, rule[i]]) / factor[i]]
-            )
+            middles = center[used] + net.bells.centers[used, rule[used]] / factor[used]
+            widths = np.abs(net.bells.widths[used, rule[used]]) / factor[used]
             slopes = consequent[:-1] * factor[:, None]
-            offsets, verdicts = consequent[-1] + target.center - center @ slopes, []
-            for output, offset in enumerate(offsets):
-                terms = "".join(
-                    f" {'-+'[int(s >= 0)]} {abs(s):.6g} {names[i]}"
-                    for i, s in zip(used, slopes[used, output], strict=True)
-                )
-                verdicts.append(f"y{output + 1 if len(offsets) > 1 else ''} = {offset:.6g}{terms}")
+            lines = zip(
+                consequent[-1] + target.center - center @ slopes, slopes[used].T, strict=True
+            )
+            verdicts = (
+                f"y{number if target.n_outputs > 1 else ''} = {_line(names[used], *line)}"
+                for number, line in enumerate(lines, 1)
+            )
+            conditions = map(_condition, names[used], middles, widths)
             texts.append(f"if {' and '.join(conditions)} then {', '.join(verdicts)}")
         return texts
 
 
-def _digits(value: float, width: float) -> str:
-    """`value`, to a thousandth of `width`."""
-    return f"{round(value, 3 - int(np.floor(np.log10(width)))):.15g}"
+def _terms(encoder: tables.TableEncoder) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each input, a term t in the user's words; and the input is (t - center) * factor."""
+    names = np.array(
+        [f"[{name}]" if " " in name else name for name in encoder.output_names], object
+    )
+    center, factor = np.zeros(len(names)), np.ones(len(names))
+    for i, (own_center, own_factor, tamed) in enumerate(
+        zip(*dataclasses.astuple(encoder.scaling), strict=True)
+    ):
+        if tamed:
+            names[i] = f"2 asinh(({names[i]} - {own_center:.6g}) * {own_factor / 2:.6g})"
+        else:
+            center[i], factor[i] = own_center, own_factor
+    return names, center, factor
+
+
+def _condition(name: str, middle: float, width: float) -> str:
+    return f"{name} is {round(middle, 3 - int(np.floor(np.log10(width)))):.15g} ± {width:.3g}"
+
+
+def _line(names: np.ndarray, offset: float, slopes: np.ndarray) -> str:
+    terms = (
+        f" {'-' if s < 0 else '+'} {abs(s):.6g} {name}"
+        for name, s in zip(names, slopes, strict=True)
+    )
+    return f"{offset:.6g}{''.join(terms)}"

@@ -83,7 +83,7 @@ class CompetitiveClustering(ClusterMixin, TableEstimator):
         distortion, layer, found = min(
             map(trained, range(self._count("n_init"))), key=lambda t: t[0]
         )
-        total = len(x) if weights is None else np.sum(sample_weight)
+        total = len(x) if weights is None else np.asarray(sample_weight).sum()
         inertia = float(distortion * total * _unit(encoder) ** 2)
         self._adopt(table, encoder, network_=layer, inertia_=inertia, n_iter_=steps)
         self.labels_ = found.index if len(x) == len(table) else self.predict(table)

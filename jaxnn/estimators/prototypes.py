@@ -82,12 +82,15 @@ class BaseCounterpropagation(Predictor):
 
     Args:
         n_units: "auto" is an eighth of the rows up to 8 times their root, or every row of a few.
+        target_weight: how much the target counts beside the inputs while the units compete. 0 is
+            the forward-only network, whose units never see it.
         conscience, max_iter: as in `CompetitiveClustering`.
         random_state: fixes the result.
     """
 
     n_units: int | str = "auto"
     _: dataclasses.KW_ONLY
+    target_weight: float = 0.4
     conscience: float = 0.3
     max_iter: int = 20
     random_state: Any = None
@@ -98,6 +101,7 @@ class BaseCounterpropagation(Predictor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Lets the units organise themselves, then teaches each the mean target of its rows."""
         checks.check_number(self.conscience, "conscience")
+        checks.check_number(self.target_weight, "target_weight")
         examples, key, steps = (
             self._examples(X, y, sample_weight),
             self._key(),
@@ -111,7 +115,14 @@ class BaseCounterpropagation(Predictor):
         )
         data = x, targets.as_table(y, target), *weights
         net = counterpropagation.init(key, data, units)
-        net = counterpropagation.fit(key, net, data, steps=steps, conscience=float(self.conscience))
+        net = counterpropagation.fit(
+            key,
+            net,
+            data,
+            joint=float(self.target_weight),
+            steps=steps,
+            conscience=float(self.conscience),
+        )
         self._adopt(
             examples.table, encoder, target_=target, network_=jax.device_get(net), n_iter_=steps
         )
@@ -123,9 +134,7 @@ class CounterpropagationRegressor(Regressor, BaseCounterpropagation):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = (
-            True  # the units ignore the target, and so weigh all columns alike
-        )
+        tags.regressor_tags.poor_score = True  # distances weigh all columns alike
         return tags
 
 

@@ -106,7 +106,9 @@ class BaseRBF(Radial):
         )
         checks.check_size(units, MOST_CENTERS, "centres", "Memory grows as their square.")
         width, ridge = self._automatic("width"), self._automatic("alpha", positive=False)
-        if ridge is None and (epochs or len(x) < 16):  # too few rows to cross-validate
+        # Cross-validation needs enough rows, and would not notice those of very little weight.
+        is_lopsided = bool(weights) and weights[0].max() > 1e3 * weights[0][weights[0] > 0].min()
+        if ridge is None and (epochs or is_lopsided or len(x) < 16):
             ridge = _REFINED_RIDGE
         table = x, targets.as_table(y, target), *weights
         net = hybrid.fit(draws.fold(key, 0), table, units=units, width=width, ridge=ridge)
@@ -146,6 +148,10 @@ class BaseOnePass(Radial):
     _: dataclasses.KW_ONLY
     random_state: Any = None
 
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        # With a centre for every row, compiled float32 is several times as fast as NumPy.
+        return self._run(lambda net, rows: rbf.apply(net, jax.device_put(rows)), x).astype(float)
+
     def fit(self, X: Any, y: Any) -> Self:
         """Keeps every row, so the time of a prediction grows with their number."""
         examples = self._examples(X, y)
@@ -167,4 +173,5 @@ class PNNClassifier(Classifier, BaseOnePass):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`, for each row."""
-        return self._predicted(X)
+        shares = self._predicted(X)
+        return shares / shares.sum(axis=1, keepdims=True)

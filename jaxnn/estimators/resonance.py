@@ -10,6 +10,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.multiclass import unique_labels
 
 from jaxnn.core import checks, draws, scaling, splits
+from jaxnn.core.arrays import round_up
 from jaxnn.estimators import tables
 from jaxnn.estimators.base import HardClassifier, TableEstimator, parameters, read_table
 from jaxnn.estimators.tables import TableEncoder
@@ -65,7 +66,7 @@ class BaseART(TableEstimator):
             net, _ = art.fit(
                 net, x, y, vigilance=float(self.vigilance), rate=float(self.learning_rate)
             )
-        return jax.device_get(net)
+        return art.with_room(net, round_up(int(net.count), 64)) if whole else jax.device_get(net)
 
     def _encoder(self, table: Any, whole: bool) -> TableEncoder:
         if hasattr(self, "network_") and not whole:

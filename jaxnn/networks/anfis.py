@@ -74,16 +74,19 @@ def _check_rules(rules: int, inputs: int) -> None:
     checks.check_size(rules * (inputs + 1), MOST_COEFFICIENTS, "coefficients", way_out)
 
 
-def _system(centers: Array, widths: Array, rules: np.ndarray) -> ANFIS:
+def _system(centers: Array, widths: Array, rules: np.ndarray, slope: Any) -> ANFIS:
     xp = namespace(centers)
-    bells = Bells(centers, xp.where(widths > 0, widths, 1) + 0 * centers, xp.full_like(centers, 2))
+    bells = Bells(centers, xp.where(widths > 0, widths, 1) + 0 * centers, slope + 0 * centers)
     return ANFIS(
         bells, rules.astype(np.int32), np.zeros((len(rules), len(centers) + 1, 1), centers.dtype)
     )
 
 
-def grid(x: Any, memberships: int = 2) -> ANFIS:
-    """Memberships spread evenly over each column of `x`, and a rule for each combination."""
+def grid(x: Any, memberships: int = 2, *, slope: Any = 1.0) -> ANFIS:
+    """Memberships spread evenly over each column of `x`, and a rule for each combination.
+
+    Jang starts from a `slope` b of 2. The gentler default usually ends with a smaller error.
+    """
     (x,) = as_floats(x)
     checks.check_count(memberships, "memberships", least=2)
     _check_rules(int(memberships) ** min(x.shape[1], 64), x.shape[1])
@@ -92,7 +95,7 @@ def grid(x: Any, memberships: int = 2) -> ANFIS:
     )
     centers = low + (high - low) * np.linspace(0, 1, memberships, dtype=x.dtype)[None]
     rules = np.indices([memberships] * x.shape[1]).reshape(x.shape[1], -1).T
-    return _system(centers, (high - low) / (2 * memberships - 2), rules)
+    return _system(centers, (high - low) / (2 * memberships - 2), rules, slope)
 
 
 def clusters(key: Key, x: Any, rules: int) -> ANFIS:
@@ -102,14 +105,23 @@ def clusters(key: Key, x: Any, rules: int) -> ANFIS:
     centers = competitive.centers(key, x, rules)
     # In many dimensions, narrow memberships would make every rule's border a cliff.
     widths = x.std(axis=0)[:, None] * max(x.shape[1] ** 0.25, 1) * 2 / rules ** (1 / x.shape[1])
-    return _system(centers.T, widths, np.tile(np.arange(rules)[:, None], x.shape[1]))
+    return _system(centers.T, widths, np.tile(np.arange(rules)[:, None], x.shape[1]), 1.0)
+
+
+def _log(z: Array) -> Array:
+    """A float32 logarithm and one Newton step: XLA's float64 one is not vectorised on a CPU."""
+    rough = jax.lax.stop_gradient(jnp.log(z.astype(np.float32)).astype(z.dtype))
+    return rough + (z * jnp.exp(-rough) - 1)
 
 
 def strengths(net: ANFIS, x: Array) -> Array:
     """Each rule's share in each row of a table, shaped (rows, rules). It is finite at any x."""
     c, a, b = (part.astype(x.dtype)[:, :, None] for part in jax.tree.leaves(net.bells))
     # The floor keeps 0 log 0 out of the derivative where a centre lies on a row.
-    logs = -jax.nn.softplus(b * jnp.log(((x.T[:, None] - c) / a) ** 2 + 1e-30))
+    powers = b * _log(jnp.clip(((x.T[:, None] - c) / a) ** 2, 1e-30, 1e30))
+    logs = -jnp.where(powers > 0, powers, 0) - _log(
+        1 + jnp.exp(jnp.where(powers > 0, -powers, powers))
+    )
     asked = jax.nn.one_hot(net.rules, c.shape[1], dtype=x.dtype).reshape(len(net.rules), -1)
     return jax.nn.softmax(product(asked, logs.reshape(-1, len(x))), axis=0).T
 
@@ -118,16 +130,14 @@ def _with_ones(x: Array) -> Array:
     return jnp.concatenate([x, jnp.ones_like(x[:, :1])], axis=1)
 
 
-def design(net: ANFIS, x: Array) -> Array:
-    """The table that, times the flattened consequents, gives the outputs."""
-    return (strengths(net, x)[:, :, None] * _with_ones(x)[:, None]).reshape(len(x), -1)
+def _verdicts(net: ANFIS, x: Array) -> Array:
+    """What each rule says, shaped (rows, rules, outputs)."""
+    consequents = net.consequents.astype(x.dtype)
+    return jnp.einsum("ni,rio->nro", _with_ones(x), consequents, precision="highest")
 
 
 def _outputs(net: ANFIS, x: Array) -> Array:
-    verdicts = jnp.einsum(
-        "ni,rio->nro", _with_ones(x), net.consequents.astype(x.dtype), precision="highest"
-    )
-    return (strengths(net, x)[:, :, None] * verdicts).sum(axis=1)
+    return (strengths(net, x)[:, :, None] * _verdicts(net, x)).sum(axis=1)
 
 
 @BoundedJit
@@ -143,8 +153,28 @@ def apply(net: ANFIS, x: Any) -> Array:
     return _apply(net, as_array(x))
 
 
-def _error(net: ANFIS, x: Array, y: Array, weights: Array) -> Array:
-    return jnp.sum(weights * ((_outputs(net, x) - y) ** 2).mean(axis=1)) / weights.sum()
+def _mean_square(misses: Array, weights: Array) -> Array:
+    return jnp.sum(weights * (misses**2).mean(axis=1)) / weights.sum()
+
+
+def _linear_problem(shares: Array, data: PyTree, ridge: Any) -> tuple[Array, least_squares.Moments]:
+    """The one linear model of all rows, and the moments for the rules' departures from it."""
+    x, y, weights = data
+    slope, offset = least_squares.solve(least_squares.moments(lambda rows: rows, *data), ridge)
+    common = jnp.concatenate([slope.T, offset[None]])
+    design = (shares[:, :, None] * _with_ones(x)[:, None]).reshape(len(x), -1)
+    left = y - product(_with_ones(x), common)
+    return common, least_squares.moments(lambda rows: rows, design, left, weights)
+
+
+@BoundedJit
+def _moments(net: ANFIS, data: PyTree) -> least_squares.Moments:
+    return _linear_problem(strengths(net, data[0]), data, 0.0)[1]
+
+
+def best_ridge(net: ANFIS, data: PyTree) -> float:
+    """The ridge that generalised cross-validation picks for these memberships, on the host."""
+    return float(least_squares.cross_validate(jax.device_get(_moments(net, as_tables(data))))[0])
 
 
 def step(
@@ -155,20 +185,20 @@ def step(
     Gives the solved system, the moved memberships, and the solved system's mean squared error.
     The ridge draws each rule towards the one linear model that fits all rows.
     """
-    x, y, weights = as_tables(data, as_jax_floats)
-    slope, offset = least_squares.solve(
-        least_squares.moments(lambda rows: rows, x, y, weights), ridge
+    x, y, weights = data = as_tables(data, as_jax_floats)
+    shares, pull_back = jax.vjp(
+        lambda b: strengths(dataclasses.replace(net, bells=b), x), net.bells
     )
-    common = jnp.concatenate([slope.T, offset[None]])
-    left = y - product(_with_ones(x), common)
-    own, bias = least_squares.solve(
-        least_squares.moments(lambda rows: design(net, rows), x, left, weights), ridge
-    )
+    common, known = _linear_problem(shares, data, ridge)
+    own, bias = least_squares.solve(known, ridge)
     consequents = own.T.reshape(len(net.rules), *common.shape) + common.at[-1].add(bias)[None]
     net = dataclasses.replace(net, consequents=consequents)
-    error, slopes = jax.value_and_grad(
-        lambda b: _error(dataclasses.replace(net, bells=b), x, y, weights)
-    )(net.bells)
+    error, pulls = jax.value_and_grad(
+        lambda shares: _mean_square(
+            (shares[:, :, None] * _verdicts(net, x)).sum(axis=1) - y, weights
+        )
+    )(shares)
+    (slopes,) = pull_back(pulls)
     norm = jnp.sqrt(sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(slopes))) + 1e-30
     return net, jax.tree.map(lambda w, g: w - length * g / norm, net.bells, slopes), error
 
@@ -182,7 +212,9 @@ def _fit(
         solved, bells, loss = step(
             dataclasses.replace(net, bells=bells), data, length=length, ridge=ridge
         )
-        score = loss if valid is None else _error(solved, *valid)
+        score = (
+            loss if valid is None else _mean_square(_outputs(solved, valid[0]) - valid[1], valid[2])
+        )
         best = jax.tree.map(lambda new, old: jnp.where(score < lowest, new, old), solved, best)
         length *= jnp.where(loss < last, 1.1, 0.7).astype(loss.dtype)
         return (

@@ -24,7 +24,8 @@ from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, is_traced, record
 
 MOST_CATEGORIES = 2**15
-_FIRST_ROOM = 128
+_FIRST_ROOM = 256
+_UNROLLED_INPUTS = 32  # written out, their sum is one kernel that needs no memory
 
 
 @record
@@ -64,7 +65,11 @@ def with_room(net: Categories, room: int) -> Categories:
 
 def _overlaps(low: Array, high: Array, x: Array) -> Array:
     """|I ^ w|, with the inputs on the first axis."""
-    return len(x) - (jnp.maximum(high, x) - jnp.minimum(low, x)).sum(axis=0)
+    if len(x) > _UNROLLED_INPUTS:
+        return len(x) - (jnp.maximum(high, x) - jnp.minimum(low, x)).sum(axis=0)
+    return len(x) - sum(
+        jnp.maximum(high[i], x[i]) - jnp.minimum(low[i], x[i]) for i in range(len(x))
+    )
 
 
 def _divisors(net: Categories) -> Array:

@@ -11,25 +11,25 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jaxnn.core import draws
+from jaxnn.core import activations, draws
 from jaxnn.core.activations import Activation
 from jaxnn.core.arrays import as_array, float_type
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, record
 from jaxnn.networks import mlp
-from jaxnn.networks.mlp import MLP
+from jaxnn.networks.mlp import MLP, Layer
 
-_STRIDE, _STRIDES_IN_WINDOW, _POOL = 2, 5, 2
+_FIRST, _LATER = (2, 5), (4, 3)  # a filter's stride, and the strides in its window
 
 
 @record
 class ConvNet:
-    """Each filter is a one-layer perceptron that reads a window of 10 points, at every second one.
+    """Filters of ReLU units along the curve, and a `head` that reads all of the last one's outputs.
 
-    The last filter's outputs are pooled in pairs, and `head` reads them all.
+    The first reads 10 points at every second one, and each later one 12 at every fourth.
     """
 
-    filters: tuple[MLP, ...]
+    filters: tuple[Layer, ...]
     head: MLP
 
 
@@ -41,38 +41,39 @@ def init(
     activation: Activation = "gelu",
 ) -> ConvNet:
     """A network on curves of `shape` (points, channels). `sizes` are the head's layers."""
-    (points, channels), layers = shape, []
+    (points, channels), layers = shape, list[Layer]()
     for number, units in enumerate(filters):
-        window = _STRIDE * _STRIDES_IN_WINDOW * channels
-        layers.append(
-            mlp.init(draws.fold(key, number), (window, units), output_activation=activation)
-        )
-        points, channels = -(-points // _STRIDE), units
-    width = channels * (-(-points // _POOL) if layers else points)
-    return ConvNet(tuple(layers), mlp.init(draws.fold(key, -1), (width, *sizes), activation))
+        stride, span = _LATER if number else _FIRST
+        window = (stride * span * channels, units)
+        layers += mlp.init(draws.fold(key, number), window, output_activation="relu").layers
+        points, channels = -(-points // stride), units
+    return ConvNet(
+        tuple(layers), mlp.init(draws.fold(key, -1), (points * channels, *sizes), activation)
+    )
 
 
-def _folded(h: Array, size: int, margin: int = 0) -> Array:
-    """Each `size` points as one, shaped (rows, groups, size, channels)."""
-    h = jnp.pad(h, [(0, 0), (margin * size, margin * size + -h.shape[1] % size), (0, 0)])
-    return h.reshape(len(h), -1, size, h.shape[2])
+def _filtered(layer: Layer, h: Array, stride: int, span: int) -> Array:
+    """Maps (channels, points, rows) by one product, which a CPU trains far faster than `conv`."""
+    margin = span // 2 * stride
+    steps = jnp.pad(h, [(0, 0), (margin, margin + -h.shape[1] % stride), (0, 0)])
+    steps = steps.reshape(len(h), -1, stride, h.shape[2]).transpose(2, 0, 1, 3)
+    count = steps.shape[2] - span + 1
+    windows = jnp.concatenate([steps[:, :, i : i + count] for i in range(span)])
+    z = layer.weights.astype(h.dtype) @ windows.reshape(layer.weights.shape[1], -1)
+    z += layer.bias.astype(h.dtype)[:, None]
+    return activations.evaluate(layer.activation, z).reshape(len(z), count, -1)
 
 
 @BoundedJit
 def _outputs(net: ConvNet, x: Array, key: Key, dropout: Any) -> Array:
     h = x.reshape(-1, *x.shape[-2:]).astype(float_type(x, net.head.layers[0].bias))
-    for layer in net.filters:
-        # Windows cut by slicing make plain products, which a CPU trains faster than a convolution.
-        steps = _folded(h, _STRIDE, _STRIDES_IN_WINDOW // 2)
-        count = steps.shape[1] - _STRIDES_IN_WINDOW + 1
-        windows = jnp.concatenate(
-            [steps[:, i : i + count] for i in range(_STRIDES_IN_WINDOW)], axis=2
-        )
-        h = mlp.apply(layer, windows.reshape(len(h), count, -1))
-    h = (_folded(h, _POOL).max(axis=2) if net.filters else h).reshape(len(h), -1)
+    h = h.T
+    for number, layer in enumerate(net.filters):
+        h = _filtered(layer, h, *(_LATER if number else _FIRST))
+    h = h.reshape(-1, h.shape[2])
     if dropout is not None:
         h = mlp.drop(h, draws.fold(key, 1), 0, dropout / 2)
-    return mlp.apply(net.head, h, key=key, dropout=dropout).reshape(*x.shape[:-2], -1)
+    return mlp.apply(net.head, h.T, key=key, dropout=dropout).reshape(*x.shape[:-2], -1)
 
 
 def apply(net: ConvNet, x: Any, *, key: Key = None, dropout: Any = None) -> Array:

@@ -59,12 +59,24 @@ def step(
 
 @BoundedJit
 def _taught(net: Network, data: PyTree) -> Network:
-    winners, outputs = competitive.apply(net.layer, data[0]), net.outputs.astype(data[1].dtype)
-    return Network(net.layer, competitive.pulled(outputs, winners, data[1], data[2], 1.0))
+    x, y, weights = data
+    layer = competitive.Layer(net.layer.prototypes[:, : x.shape[1]], net.layer.shares)
+    winners, outputs = competitive.apply(layer, x), net.outputs.astype(y.dtype)
+    return Network(layer, competitive.pulled(outputs, winners, y, weights, 1.0))
 
 
-def fit(key: Key, net: Network, data: PyTree, **settings: Any) -> Network:
-    """Runs `competitive.fit` with these settings, then sets each output to where it would tend."""
-    x, _, weights = data = as_tables(data)
-    layer = competitive.fit(key, net.layer, x, weights=weights, **settings)
+def fit(key: Key, net: Network, data: PyTree, *, joint: Any = 0.0, **settings: Any) -> Network:
+    """Runs `competitive.fit` with these settings, then sets each output to where it would tend.
+
+    With `joint` above 0, units compete on the inputs and on so many times the targets, as in the
+    full form of the network. Their cells then follow the target better.
+    """
+    x, y, weights = data = as_tables(data)
+    xp = namespace(x, y, joint, net.outputs, net.layer.prototypes)
+    both, prototypes = (
+        xp.hstack([a, joint * b]) for a, b in ((x, y), (net.layer.prototypes, net.outputs))
+    )
+    layer = competitive.fit(
+        key, competitive.Layer(prototypes, net.layer.shares), both, weights=weights, **settings
+    )
     return _taught(Network(layer, net.outputs), data)

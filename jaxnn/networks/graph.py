@@ -9,8 +9,9 @@ the units of a loop update together, from their values in the sweep before.
 [0.0, 1.0, 1.0, 0.0]
 """
 
-import collections
+import functools
 import graphlib
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -114,16 +115,20 @@ def _sweep(net: Graph, state: Array, x: Array) -> Array:
     matrix = jnp.zeros((len(state), len(x) + len(state)), x.dtype)
     matrix = matrix.at[targets - len(x), sources].set(net.weights.astype(x.dtype))
     drive = product(matrix[:, : len(x)], x) + net.bias.astype(x.dtype)[:, None]
-    for stage in stages(net)[0]:
-        z, kinds = (
-            drive[np.array(stage)] + product(matrix[np.array(stage), len(x) :], state),
-            collections.defaultdict(list),
-        )
-        for place, unit in enumerate(stage):
-            kinds[net.activations[unit]].append(place)
-        for activation, places in kinds.items():
-            values = activations.evaluate(activation, z[np.array(places)])
-            state = state.at[np.array(stage)[places]].set(values)
+    lateral = matrix[:, len(x) :]
+
+    def update(kinds: tuple[Activation, ...], state: Array, units: Array) -> tuple[Array, None]:
+        z = drive[units] + product(lateral[units], state)
+        for kind in dict.fromkeys(kinds):
+            places = np.flatnonzero([each == kind for each in kinds])
+            state = state.at[units[places]].set(activations.evaluate(kind, z[places]))
+        return state, None
+
+    # Like stages in a row, as in a cascade, compile once.
+    for kinds, alike in itertools.groupby(
+        stages(net)[0], lambda stage: tuple(net.activations[unit] for unit in stage)
+    ):
+        state = jax.lax.scan(functools.partial(update, kinds), state, np.array(list(alike)))[0]
     return state
 
 

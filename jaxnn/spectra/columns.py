@@ -11,20 +11,36 @@ from jaxnn.spectra.spectrum import Spectrum
 
 _SEPARATORS = ";\t|, "
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([Ee][+-]?\d+)?")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'](?=\d{3}\b)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})?")
 
 Row = tuple[int, list[str]]
 
 
 def _rows(lines: list[str], separator: str) -> list[Row]:
-    """The filled cells of each line that has any."""
-    cells = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines
-    )
-    filled = (
-        [cell.strip().replace("\u2212", "-") for cell in row if cell.strip()] for row in cells
-    )
-    return [(line, row) for line, row in enumerate(filled, 1) if row]
+    """The filled cells of each line that has any, without remarks beside a pair of numbers."""
+    rows = []
+    for line, text in enumerate(lines, 1):
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+        row = [
+            _THOUSANDS_SPACE.sub("", c.strip()).replace("\u2212", "-") for c in cells if c.strip()
+        ]
+        if separator != " " and _is_pair(row[:2]) and not any(map(_NUMBER.fullmatch, row[2:])):
+            row = row[:2]
+        rows += [(line, row)] * bool(row)
+    return rows
+
+
+def _value(cell: str) -> float:
+    return float(cell.replace(",", "."))
+
+
+def _is_text(cells: list[str], y: np.ndarray) -> bool:
+    """Whether a row next to the numbers is a title or a footer, and not one of them gone wrong."""
+    has_signal = len(cells) == 2 and _NUMBER.fullmatch(cells[1])
+    if has_signal and abs(_value(cells[1]) - y.mean()) <= 2 * np.ptp(y):
+        return False
+    return not re.fullmatch(r"[\d.,+-]*\d[\d.,]*", cells[0])
 
 
 def _is_pair(cells: list[str]) -> bool:
@@ -90,13 +106,16 @@ def parse(text: str, title: str) -> Spectrum:
             f"{lines[line - 1][:60]!r}.",
         )
     first, last = pairs[0], pairs[-1]
+    x, y = np.array([list(map(_value, rows[place][1])) for place in pairs]).T
     for place in range(max(first - 1, 0), min(last + 2, len(rows))):
         line, cells = rows[place]
-        is_text = not _NUMBER.fullmatch(cells[0]) and (place < first or place > last)
-        if not _is_pair(cells) and not is_text:
-            raise DamageError(line, f"expected two numbers, but found {lines[line - 1][:60]!r}.")
-    _check_marks(data := rows[first : last + 1])
-    x, y = np.array([[float(cell.replace(",", ".")) for cell in cells] for _, cells in data]).T
+        if not _is_pair(cells) and (first < place < last or not _is_text(cells, y)):
+            raise DamageError(
+                line,
+                "expected two numbers without thousands separators, "
+                f"but found {lines[line - 1][:60]!r}.",
+            )
+    _check_marks(rows[first : last + 1])
     x_unit, y_unit, is_swapped = _units(rows[:first])
     x, y = (y, x) if is_swapped else (x, y)
     return Spectrum(

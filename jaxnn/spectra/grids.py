@@ -12,7 +12,7 @@ from jaxnn.spectra import spectrum as units
 from jaxnn.spectra.spectrum import Spectrum
 
 MOST_DEFAULT_POINTS, MOST_MASS = 900, 5000
-_LEAST_TRANSMITTANCE = 1e-4
+_LEAST_TRANSMITTANCE = 1e-3  # below this, an instrument measures its own noise
 _GAP_STEPS = 8  # a jump of so many of a curve's own steps was not measured
 _PER_CENTIMETRE = {units.MICROMETRES: 1e4, units.NANOMETRES: 1e7}
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.core import batching
+from jaxnn.core.arrays import as_floats
 from jaxnn.core.records import Array, Key, PyTree, record
 
 _DEGREE = np.pi / 180
@@ -58,10 +59,7 @@ def _mark_answer(key: Key, state: PyTree, action: Array) -> tuple[Any, ...]:
 
 def quiz(x: Any, y: Any) -> Environment:
     """Shows a random row of `x`, and gives +1 if the action equals that row of `y`, and else -1."""
-    return Environment(
-        jax.tree_util.Partial(_draw_question, np.asarray(x, np.float32), np.asarray(y)),
-        _mark_answer,
-    )
+    return Environment(jax.tree_util.Partial(_draw_question, *as_floats(x, y)), _mark_answer)
 
 
 def _box(state: Array) -> Array:

@@ -23,14 +23,15 @@ Records = Sequence[tuple[np.ndarray, np.ndarray]]
 
 MOST_SAMPLES = 2**13  # of more, evenly spread segments are trained on
 _LONGEST_SEGMENT = 1024
-_HORIZONS = (1, 16, None)
+_ONE_STEP_EPOCHS = 2
+_HORIZONS = (16, None)
 # With no input to steer it, a long run drifts out of phase, and would teach only the mean.
-_UNDRIVEN_HORIZONS = (1, 4, 8)
+_UNDRIVEN_HORIZONS = (2, 8)
 _DECAYS = (
-    30.0,
-    100.0,
     10.0,
+    30.0,
     3.0,
+    1.0,
 )  # times the mean squared error, whose terms are far from independent
 _GAIN, _FLOOR = 0.3, 0.01
 _CLOSE = 10.0  # a restart with more than so many times the best squared error is left out
@@ -131,6 +132,17 @@ def _trained(
     return [job.run.params for job in jobs]
 
 
+def _is_steady(net: NARX, records: Records) -> bool:
+    """Whether free runs stay in bounds on new inputs: the measured ones reversed and mirrored."""
+    limit = 4 * max(np.abs(y).max() for _, y in records)
+    for sign in (1.1, -1.1):
+        x, _, _ = cut([(sign * u[::-1], y[::-1]) for u, y in records], net.depth, None, 0)[0]
+        with jax.enable_x64(True):
+            if not np.abs(narx.apply(net, x)).max() < limit:
+                return False
+    return True
+
+
 def _averaged(members: Sequence[_Correction]) -> NARX:
     nets = [member.plain() for member in members]
     mean = mlp.average([net.perceptron for net in nets])
@@ -156,20 +168,28 @@ def fit(
             then train on all samples.
     """
     depth = nets[0].depth
-    trained = _corrections(nets, cut(records, depth, 1, fraction)[0])
-    horizons = _HORIZONS if nets[0].input_delays else _UNDRIVEN_HORIZONS
-    for stage, horizon in enumerate(horizons):
-        if stage < len(horizons) - 1:
-            short_runs = cut(records, depth, horizons[1], fraction)[0]
-            noise = min(errors(member.plain(), short_runs).mean() for member in trained)
-            decays = np.resize(_DECAYS, len(nets)) * min(noise, 0.1)
+    stepwise = cut(records, depth, 1, fraction)[0]
+    trained = _corrections(nets, stepwise)
+    # Without decay, which would kill the units where one step hides their use in noise.
+    trained = _trained(trained, np.zeros(len(nets)), stepwise, _ONE_STEP_EPOCHS)
+    short, long = _HORIZONS if nets[0].input_delays else _UNDRIVEN_HORIZONS
+    for horizon in (short, short, long):
         earlier, later = cut(records, depth, horizon, fraction)
+        if horizon == short:
+            noise = min(errors(member.plain(), earlier).mean() for member in trained)
+            decays = np.resize(_DECAYS, len(nets)) * min(noise, 0.1)
         trained = _trained(trained, decays, earlier, epochs)
     scores = np.array([errors(member.plain(), later).mean() for member in trained])
-    chosen = np.array([i for i in scores.argsort()[:members] if scores[i] <= _CLOSE * scores.min()])
-    whole = cut(records, depth, horizons[-1], 0)[0]
+    ranked = [i for i in scores.argsort() if scores[i] <= _CLOSE * scores.min()]
+    chosen = np.array([i for i in ranked if _is_steady(trained[i].plain(), records)] or ranked)[
+        :members
+    ]
+    whole = cut(records, depth, long, 0)[0]
     final = _trained([trained[i] for i in chosen], decays[chosen], whole, epochs)
-    # Networks that are each stable can have an unstable mean.
-    if errors(_averaged(final), whole).mean() > _CLOSE * errors(final[0].plain(), whole).mean():
-        chosen, final = chosen[:1], final[:1]
+    # Networks that are each stable can have an unstable mean, so the worst go until it is sound.
+    most = _CLOSE * errors(final[0].plain(), whole).mean()
+    while len(final) > 1 and not (
+        errors(mean := _averaged(final), whole).mean() <= most and _is_steady(mean, records)
+    ):
+        chosen, final = chosen[:-1], final[:-1]
     return Identified(_averaged(final), scores, chosen, _averaged([trained[i] for i in chosen]))

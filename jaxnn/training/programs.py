@@ -1,6 +1,5 @@
 """Compiles the program that trains a chunk, once for each shape and device."""
 
-import contextlib
 import functools
 import threading
 from collections.abc import Callable, Hashable
@@ -8,17 +7,9 @@ from typing import Any
 
 import jax
 
-from jaxnn.core.compiling import KEPT_PROGRAMS, signature
+from jaxnn.core.compiling import KEPT_PROGRAMS, cpu_options, signature
 from jaxnn.core.records import PyTree
 from jaxnn.training import chunks
-
-_CPU_OPTIONS = {
-    "xla_backend_optimization_level": 1,  # compiles faster, and runs no slower
-    "xla_cpu_multi_thread_eigen": False,  # each core has a chunk of its own
-    "xla_cpu_prefer_vector_width": 512,
-}
-# Compiles in a third of the time, and runs up to twice as long.
-_BRIEF_OPTIONS = _CPU_OPTIONS | {"xla_cpu_use_fusion_emitters": False}
 
 
 def setting(name: str) -> Any:
@@ -32,16 +23,8 @@ def _entry(_: Hashable) -> tuple[Any, dict[Any, Any]]:
     return jax.jit(lambda *arguments: chunks.train(*arguments)), {}
 
 
-def _compiler(lowered: Any, wishes: list[dict[str, Any]]) -> Callable[[], Any]:
-    lock = threading.Lock()
-
-    @functools.cache
-    def compile_now() -> Any:
-        for options in wishes:
-            # XLA's options come and go between releases, and these are only for speed.
-            with contextlib.suppress(jax.errors.JaxRuntimeError):
-                return lowered.compile(options)
-        return lowered.compile()
+def _compiler(lowered: Any, options: dict[str, Any]) -> Callable[[], Any]:
+    lock, compile_now = threading.Lock(), functools.cache(lambda: lowered.compile(options))
 
     def compile_once() -> Any:
         with lock:
@@ -58,6 +41,6 @@ def prepare(arguments: PyTree, device: Any, brief: bool) -> Callable[[], Any]:
     settings = setting("jax_enable_x64"), setting("jax_default_matmul_precision")
     function, compilers = _entry((signature(arguments), settings, brief))
     if device not in compilers:
-        wishes = [_BRIEF_OPTIONS] * brief + [_CPU_OPTIONS] if device.platform == "cpu" else []
-        compilers[device] = _compiler(function.lower(*arguments), wishes)
+        options = cpu_options(brief) if device.platform == "cpu" else {}
+        compilers[device] = _compiler(function.lower(*arguments), options)
     return compilers[device]

@@ -1,6 +1,8 @@
 """Trains a population by Levenberg-Marquardt in float64, one member at a time on each core."""
 
+import collections
 import dataclasses
+import functools
 import itertools
 import threading
 import time
@@ -72,22 +74,27 @@ def advance(
     on_progress: Callable[[float], None],
 ) -> None:
     """As `Trainer.advance`. Given the `activations` of a search, unlike shapes share programs."""
-    cancelled = threading.Event()
+    cancelled, locks = threading.Event(), collections.defaultdict[Any, Any](threading.Lock)
 
     def train(job: Job, device: Any) -> None:
+        if time.monotonic() > deadline:
+            return
         run, unpadded = _padded(job.run, activations)
         held = _part(valid or data, job.valid_rows) if run.validated else None
         parts = jax.device_put((_part(data, job.rows), held), device)
         weights = len(run.state.weights)
         work = weights**2 * (parts[0][1].size + weights)
         segment = int(np.clip(_SEGMENT_OPERATIONS // work, 1, _SEGMENT_EPOCHS))
+        resume = functools.partial(
+            marquardt.resume, apply=job.objective.apply, data=parts[0], valid=parts[1]
+        )
+        with locks[run.state.layout]:  # so that two threads do not compile the same program
+            resume(run, epochs=0)
         while run.status == Status.EPOCH_LIMIT and run.epochs < job.until:
             if cancelled.is_set() or time.monotonic() > deadline:
                 break
             epochs = min(segment, job.until - int(run.epochs))
-            run = marquardt.resume(
-                run, job.objective.apply, parts[0], valid=parts[1], epochs=epochs
-            )
+            run = resume(run, epochs=epochs)
             run = jax.device_get(run)
             job.run = unpadded(run)
         on_progress(1 / len(jobs))

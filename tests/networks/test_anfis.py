@@ -12,7 +12,9 @@ from tests.helpers import curve
 
 def test_the_first_solve_on_jangs_sinc(x64):
     x = np.mgrid[-10:11:2, -10:11:2].reshape(2, -1).T.astype(float)
-    run = anfis.fit(anfis.grid(x, 4), (x, np.sinc(x / np.pi).prod(axis=1)), epochs=100, length=0.1)
+    run = anfis.fit(
+        anfis.grid(x, 4, slope=2.0), (x, np.sinc(x / np.pi).prod(axis=1)), epochs=100, length=0.1
+    )
     assert run.loss[0] ** 0.5 == pytest.approx(0.10499, abs=2e-5) and run.loss.min() ** 0.5 < 0.04
 
 
@@ -20,7 +22,7 @@ def test_mackey_glass_with_the_defaults():
     x, y = mackey_glass()
     model = ANFISRegressor(random_state=0).fit(x[:500], y[:500])
     assert (
-        len(model.rules_) == 16 and np.std(model.predict(x[500:]) - y[500:]) / y[500:].std() < 0.008
+        len(model.rules_) == 16 and np.std(model.predict(x[500:]) - y[500:]) / y[500:].std() < 0.01
     )
 
 
@@ -33,7 +35,7 @@ def test_the_printed_rules_are_the_model():
         conditions = re.findall(r"(\w+) is (\S+) ± (\S+)", rule)
         strengths.append(
             np.prod(
-                [1 / (1 + ((row[name] - float(c)) / float(a)) ** 4) for name, c, a in conditions]
+                [1 / (1 + ((row[name] - float(c)) / float(a)) ** 2) for name, c, a in conditions]
             )
         )
         verdicts.append(

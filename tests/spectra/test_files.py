@@ -115,6 +115,7 @@ def test_damage_is_named_with_its_line(count, table, message):
         "\ufeffSample 7, neat\r\n\r\ncm-1;%T\r\n4000;91,5\r\n;\r\n3998,5;90;\r\n",
         'Wavenumber\tTransmittance\n"4000"\t9.15E+01\n3998.5\t90\n\n[Comments]\n',
         "XUNITS\t1/CM\nYUNITS\tTRANSMITTANCE\nXYDATA\n4000\t91.5\n3998.5\t90",
+        "cm-1;%T;\n4 000;91,5;checked\n3\u00a0998,5;90",
         "# cm-1 T\n  4000    91.5\n  3998.5  90\n",
         '%T,cm-1\n"91,5",4000\n90,"3998,5"\n',
     ],
@@ -130,6 +131,7 @@ def test_two_columns_as_people_save_them(text):
     [
         ("1,2\n2,oops\n3,4\n4,5", "line 2: expected two numbers"),
         ("1,2\n2,3\n3,4\n4", "line 4: expected two numbers"),
+        ("x,y\nn/a,3\n2,3\n3,4", "line 2: expected two numbers"),
         ("1,2,3\n4,5,6", "expected two columns"),
         ("1,002\t0.5\n998\t0.6", "thousands"),
         ("1.002;5\n998;6", "thousands"),

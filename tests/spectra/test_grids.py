@@ -26,7 +26,7 @@ def test_transmittance_beyond_its_limits_stays_finite_and_on_scale():
     found = spectra.standard(
         Spectrum(np.arange(5.0), np.array([-0.01, 0, 0.1, 1, 1.5]), "1/cm", "T")
     )
-    np.testing.assert_allclose(found.y, [4, 4, 1, 0, -np.log10(1.5)])
+    np.testing.assert_allclose(found.y, [3, 3, 1, 0, -np.log10(1.5)])
 
 
 def test_a_narrow_band_keeps_its_area_and_a_same_grid_changes_nothing():
