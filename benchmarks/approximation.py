@@ -53,21 +53,17 @@ def f_greedy(x: np.ndarray, y: np.ndarray, width: float, epsilon: float, most: i
             break
         column = np.exp(-((x - x[row]) ** 2).sum(axis=1) / width**2)
         basis[count] = (column - basis[:count, row] @ basis[:count]) / power[row] ** 0.5
-        misses, power = (
-            misses - misses[row] / power[row] ** 0.5 * basis[count],
-            power - basis[count] ** 2,
-        )
+        misses = misses - misses[row] / power[row] ** 0.5 * basis[count]
+        power = power - basis[count] ** 2
     return most
 
 
 def least_squares(x: np.ndarray, y: np.ndarray, width: float, epsilon: float, most: int) -> int:
     columns = np.exp(-cdist(x, x, "sqeuclidean") / width**2)
     columns -= columns.mean(axis=1, keepdims=True)
-    misses, lengths, basis = (
-        y - y.mean(),
-        np.einsum("ij,ij->i", columns, columns),
-        np.zeros((most, len(y))),
-    )
+    misses = y - y.mean()
+    lengths = np.einsum("ij,ij->i", columns, columns)
+    basis = np.zeros((most, len(y)))
     pulls, least = columns @ misses, 1e-14 * lengths
     for count in range(most):
         if np.abs(misses).max() <= epsilon:

@@ -15,10 +15,8 @@ def hart(x: np.ndarray, y: np.ndarray) -> list[int]:
     while len(wrong := np.flatnonzero((guesses != y) & (nearest > 0))):
         kept.append(row := wrong[np.searchsorted(wrong, row) % len(wrong)])
         squared = ((x - x[row]) ** 2).sum(axis=1)
-        guesses, nearest = (
-            np.where(squared < nearest, y[row], guesses),
-            np.minimum(squared, nearest),
-        )
+        guesses = np.where(squared < nearest, y[row], guesses)
+        nearest = np.minimum(squared, nearest)
     return kept
 
 

@@ -25,12 +25,10 @@ def fragments(tool: str, folder: Path) -> harness.Row:
     from jaxnn.spectra import FragmentClassifier
 
     saved = np.load(folder / "ms_ei_massbank_nc.npz")
-    x, y, train, test = (
-        saved["x"].astype("f"),
-        saved["y"],
-        saved["split"] == "train",
-        saved["split"] == "test",
-    )
+    x = saved["x"].astype("f")
+    y = saved["y"]
+    train = saved["split"] == "train"
+    test = saved["split"] == "test"
     model: Any = (
         FragmentClassifier(random_state=0)
         if tool == "jaxnn"
@@ -52,12 +50,10 @@ def fat(tool: str, folder: Path) -> harness.Row:
     from jaxnn.estimators import MLPRegressor
 
     saved = np.load(folder / "nir_tecator.npz")
-    x, y, train, test = (
-        saved["x"],
-        saved["y"][:, 1],
-        np.isin(saved["split"], ["train", "valid"]),
-        saved["split"] == "test",
-    )
+    x = saved["x"]
+    y = saved["y"][:, 1]
+    train = np.isin(saved["split"], ["train", "valid"])
+    test = saved["split"] == "test"
     if tool == "jaxnn":
         model = pipeline.make_pipeline(
             decomposition.PCA(), MLPRegressor(solver="bayesian", random_state=0)

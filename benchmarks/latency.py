@@ -17,15 +17,13 @@ def measure(case: str, tool: str) -> harness.Row:
     if case == "array":
         x = x.to_numpy()
     elif case == "mixed frame":
-        x, encoder = (
-            x.iloc[:, :10].assign(
-                **{
-                    f"name {i}": np.where(x.iloc[:, i] > x.iloc[:, i].median(), "high", "low")
-                    for i in range(10, 15)
-                }
-            ),
-            datasets.encoder(),
+        x = x.iloc[:, :10].assign(
+            **{
+                f"name {i}": np.where(x.iloc[:, i] > x.iloc[:, i].median(), "high", "low")
+                for i in range(10, 15)
+            }
         )
+        encoder = datasets.encoder()
     model = (
         MLPClassifier()
         if tool == "jaxnn"

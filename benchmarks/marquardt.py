@@ -118,10 +118,8 @@ def certified(tool: str, folder: str) -> harness.Row:
             found = [marquardt.fit(model, b, (x, y), epochs=10_000).params for b in starts]
         else:
             misses = jax.jit(lambda b: model(b, x) - y)
-            slopes, tight = (
-                jax.jit(jax.jacfwd(misses)),
-                dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15),
-            )
+            slopes = jax.jit(jax.jacfwd(misses))
+            tight = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)
             found = [
                 optimize.least_squares(misses, b, slopes, max_nfev=10_000, **tight).x
                 for b in starts

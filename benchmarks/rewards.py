@@ -38,10 +38,8 @@ def balance(case: str, key: jax.Array) -> tuple[Any, Any]:
 
 def measure(case: str, tool: str) -> harness.Row:
     train, counted = (balance, "failures") if case == "pole" else (answer, "trials")
-    agents, keys = (
-        jax.jit(jax.vmap(lambda key: train(case, key))),
-        jax.random.split(jax.random.key(0), AGENTS),
-    )
+    agents = jax.jit(jax.vmap(lambda key: train(case, key)))
+    keys = jax.random.split(jax.random.key(0), AGENTS)
     seconds, (solved, counts) = harness.timed(lambda: jax.device_get(agents(keys)))
     spread = " / ".join(f"{q:.0f}" for q in np.percentile(counts[solved], [0, 25, 50, 75, 100]))
     return {

@@ -17,10 +17,8 @@ def measure(case: str, tool: str, folder: str) -> harness.Row:
     if case == "Silverbox":
         saved = np.load(Path(folder) / "silverbox.npz")
         whole = 1e3 * np.column_stack([saved["u"], saved["y"]])
-        train, tests = (
-            whole[40650:105712],
-            {"multisine, mV": whole[105712:127400], "arrow, mV": whole[100:40575]},
-        )
+        train = whole[40650:105712]
+        tests = {"multisine, mV": whole[105712:127400], "arrow, mV": whole[100:40575]}
     else:
         train, test = (
             datasets.frame(folder, f"cascaded_tanks_{part}").to_numpy()

@@ -97,10 +97,8 @@ def _tune(kind: str, split: list[np.ndarray], seed: int, deadline: float) -> tup
             learning_rate_init=trial.suggest_float("rate", 3e-4, 3e-2, log=True),
             random_state=np.random.RandomState(trial.number),
         )
-        classes, lowest = (
-            {"classes": np.union1d(y, y_valid)} if kind == "Classifier" else {},
-            np.inf,
-        )
+        classes = {"classes": np.union1d(y, y_valid)} if kind == "Classifier" else {}
+        lowest = np.inf
         for epoch in range(100):
             error = 1 - model.partial_fit(x, y, **classes).score(x_valid, y_valid)
             lowest = min(lowest, error)

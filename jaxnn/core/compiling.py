@@ -14,7 +14,7 @@ from jaxnn.core.records import PyTree
 
 KEPT_PROGRAMS = 64
 _SMALL_NUMBERS = 2**15
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,  # compiles faster, and runs no slower
     "xla_cpu_multi_thread_eigen": False,  # for small work, or where each core has its own
     "xla_cpu_prefer_vector_width": 512,

@@ -43,10 +43,8 @@ def moments(
     total, sums, products, origin = weights.sum(), 0, 0, None
     for start in range(0, len(x), size):
         rows = slice(start, start + size)
-        table, roots = (
-            xp.concatenate([design(x[rows]), y[rows]], axis=1),
-            weights[rows, None] ** 0.5,
-        )
+        table = xp.concatenate([design(x[rows]), y[rows]], axis=1)
+        roots = weights[rows, None] ** 0.5
         origin = table.mean(axis=0, keepdims=True) if origin is None else origin
         table = (table - origin) * roots
         sums, products = sums + product(roots.T, table), products + _gram(table)

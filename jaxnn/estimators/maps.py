@@ -22,10 +22,8 @@ _nearest = BoundedJit(nearest)
 def _read(table: Any, sample_weight: Any, keeps_gaps: bool) -> tuple[Any, ...]:
     """The table, its encoder, the encoded rows that have any weight, and their weights."""
     table = read_table(table)
-    encoder, weights = (
-        tables.fit(table, scaling.alike, keeps_gaps=keeps_gaps),
-        read_weights(sample_weight, len(table)),
-    )
+    encoder = tables.fit(table, scaling.alike, keeps_gaps=keeps_gaps)
+    weights = read_weights(sample_weight, len(table))
     x = encoder.transform(table)
     if weights is None:
         return table, encoder, x, None
@@ -172,10 +170,8 @@ class SelfOrganizingMap(TransformerMixin, TableEstimator):
         shape, key, usual = self._shape(len(x)), self._key(), 4
         if self.algorithm == "online":
             checks.check_number(self.learning_rate_init, "learning_rate_init", positive=True)
-            settings["rate"], usual = (
-                self.learning_rate_init,
-                -(-100 * shape[0] * shape[1] // len(x)),
-            )
+            settings["rate"] = self.learning_rate_init
+            usual = -(-100 * shape[0] * shape[1] // len(x))
         epochs = self._count("max_iter", usual)
         net = som.init(
             key,

@@ -51,11 +51,9 @@ class LVQClassifier(HardClassifier):
         checks.check_number(self.learning_rate_init, "learning_rate_init", positive=True)
         examples, key = self._examples(X, y, sample_weight), self._key()
         encoder, target = tables.fit(examples.table, scaling.by_range), self._fit_target(examples)
-        data, rows, rate = (
-            examples.encode(encoder, target),
-            len(examples.y),
-            float(self.learning_rate_init),
-        )
+        data = examples.encode(encoder, target)
+        rows = len(examples.y)
+        rate = float(self.learning_rate_init)
         each = self._count(
             "n_prototypes", int(np.clip((rows / target.n_outputs) ** 0.5 / 2, 2, 32))
         )
@@ -102,11 +100,9 @@ class BaseCounterpropagation(Predictor):
         """Lets the units organise themselves, then teaches each the mean target of its rows."""
         checks.check_number(self.conscience, "conscience")
         checks.check_number(self.target_weight, "target_weight")
-        examples, key, steps = (
-            self._examples(X, y, sample_weight),
-            self._key(),
-            self._count("max_iter"),
-        )
+        examples = self._examples(X, y, sample_weight)
+        key = self._key()
+        steps = self._count("max_iter")
         encoder, target = tables.fit(examples.table, scaling.by_range), self._fit_target(examples)
         x, y, *weights = examples.encode(encoder, target)
         units = min(

@@ -100,10 +100,8 @@ class BaseRBF(Radial):
         encoder, target = self._encoder(examples.table), self._fit_target(examples)
         x, y, *weights = data = examples.encode(encoder, target)
         usual = len(x) if len(x) < 16 else int(min(6 * len(x) ** 0.5, len(x) / 2, 512))
-        units, epochs = (
-            min(self._count("n_centers", usual), len(x)),
-            self._count("refine_epochs", least=0),
-        )
+        units = min(self._count("n_centers", usual), len(x))
+        epochs = self._count("refine_epochs", least=0)
         checks.check_size(units, MOST_CENTERS, "centres", "Memory grows as their square.")
         width, ridge = self._automatic("width"), self._automatic("alpha", positive=False)
         # Cross-validation needs enough rows, and would not notice those of very little weight.

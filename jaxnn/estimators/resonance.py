@@ -137,10 +137,8 @@ class ARTMAPClassifier(HardClassifier, BaseART):
     def _learn(self, table: Any, y: Any, classes: Any, whole: bool) -> Self:
         earlier = None if whole else getattr(self, "network_", None)
         examples = self._examples(self._checked(table) if earlier else table, y)
-        encoder, target = (
-            self._encoder(examples.table, whole),
-            self._fit_target(examples) if whole else None,
-        )
+        encoder = self._encoder(examples.table, whole)
+        target = self._fit_target(examples) if whole else None
         if target is None:
             known = [
                 examples.y,

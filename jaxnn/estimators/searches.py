@@ -134,10 +134,8 @@ class BaseGeneticSearch(Ensemble):
         if not isinstance(self.space, MLPSpace | None):
             raise ValueError(f"space must be a genetic.MLPSpace or None, but is {self.space!r}.")
         examples, own_valid, encoder, target = self._read(X, y, sample_weight, X_val, y_val)
-        data, valid = (
-            examples.encode(encoder, target),
-            own_valid.encode(encoder, target) if own_valid else None,
-        )
+        data = examples.encode(encoder, target)
+        valid = own_valid.encode(encoder, target) if own_valid else None
         task, key = ensembles.task_for(encoder, target, solver=self.solver), self._key()
 
         space, epochs = (MLPSpace(), None) if self.solver == "adam" else (_LM_SPACE, _LM_EPOCHS)

@@ -38,10 +38,12 @@ def _table(series: Any, name: str) -> np.ndarray:
     return values[:, None] if values.ndim == 1 else values
 
 
-def _is_list_of_records(series: Any) -> bool:
-    if not isinstance(series, list | tuple) or not series or not np.ndim(series[0]):
-        return False
-    return not isinstance(series[0], list | tuple) or len({len(part) for part in series}) > 1
+def _listed(u: Any, y: Any) -> tuple[Any, Any]:
+    """The inputs and outputs of each record. Lists of lists of one length are one record's rows."""
+    has_parts = isinstance(y, list | tuple) and y and np.ndim(y[0])
+    if has_parts and (not isinstance(y[0], list | tuple) or len(set(map(len, y))) > 1):
+        return [None] * len(y) if u is None else u, y
+    return [u], [y]
 
 
 def _saturation(y: np.ndarray) -> Any:
@@ -103,7 +105,7 @@ class NARXRegressor(RegressorMixin, Estimator):
         return packing.count_weights(self.network_)
 
     def _records(self, u: Any, y: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        inputs, outputs = (u or [None] * len(y), y) if _is_list_of_records(y) else ([u], [y])
+        inputs, outputs = _listed(u, y)
         if len(inputs) != len(outputs):
             raise ValueError(f"u has {len(inputs)} records but y has {len(outputs)}.")
         records = []
@@ -130,10 +132,7 @@ class NARXRegressor(RegressorMixin, Estimator):
         """
         checks.check_number(self.validation_fraction, "validation_fraction", positive=True, below=1)
         records, key = self._records(u, y), self._key()
-        first = {
-            name: given[0] if _is_list_of_records(y) and given else given
-            for name, given in (("u", u), ("y", y))
-        }
+        first = {name: given[0] for name, given in zip("uy", _listed(u, y), strict=True)}
         inputs, target = (
             targets.fit_numbers(np.vstack(parts), None) for parts in zip(*records, strict=True)
         )
@@ -230,10 +229,8 @@ class NARXRegressor(RegressorMixin, Estimator):
         inputs, known = self._scaled(u, "u"), _table(_in_order(y_start, self.names_["y"], "y"), "y")
         if len(known) > len(inputs):
             raise ValueError(f"y_start has {len(known)} samples, but u only {len(inputs)}.")
-        state, rest = (
-            self.start(self.inputs_.decode(inputs[: len(known)]), known),
-            inputs[len(known) :],
-        )
+        state = self.start(self.inputs_.decode(inputs[: len(known)]), known)
+        rest = inputs[len(known) :]
         with jax.enable_x64(True):
             y = narx.unroll(
                 self.network_, state, pad_rows(rest, next_power_of_two(max(len(rest), 256)))

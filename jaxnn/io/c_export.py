@@ -51,10 +51,8 @@ def _strings(source: Source, what: str, texts: Iterable[Any]) -> None:
 
 def _scaled(source: Source, scaling: Scaling, columns: Iterable[int], gap: str) -> list[str]:
     """Lines that put these columns of x into the first entries of z."""
-    places, tamed = (
-        source.table(list(columns), "int"),
-        source.table(np.array(scaling.tamed, int), "int"),
-    )
+    places = source.table(list(columns), "int")
+    tamed = source.table(np.array(scaling.tamed, int), "int")
     center, factor = source.table(scaling.center, "double"), source.table(scaling.factor, "double")
     return [
         f"for (int i = 0; i < {len(scaling.center)}; i++) {{",
@@ -107,10 +105,8 @@ def _averaged(source: Source, nets: tuple[Any, ...], target: Any) -> list[str]:
         "}",
     ]
     if hasattr(target, "spread"):
-        spread, center = (
-            source.table(target.spread, "double"),
-            source.table(target.center, "double"),
-        )
+        spread = source.table(target.spread, "double")
+        center = source.table(target.center, "double")
         lines += [f"{each} y[o] = y[o] * {spread}[o] + {center}[o];"]
     return lines
 

@@ -84,10 +84,8 @@ def _perceptron(source: Source, net: MLP) -> list[str]:
     for number, layer in enumerate(net.layers):
         steepness = np.exp(0 * layer.bias if layer.log_steepness is None else layer.log_steepness)
         weights = source.table(np.asarray(layer.weights) * steepness[:, None])
-        bias, (units, fan_in) = (
-            source.table(np.asarray(layer.bias) * steepness),
-            layer.weights.shape,
-        )
+        bias = source.table(np.asarray(layer.bias) * steepness)
+        units, fan_in = layer.weights.shape
         out = "y" if number == len(net.layers) - 1 else f"h{number}"
         lines += [f"{source.real} {out}[{units}];"] * (out != "y") + [
             f"for (long j = 0; j < {units}; j++) {{",

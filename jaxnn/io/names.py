@@ -50,7 +50,7 @@ CLASSES = (
     | _in("jaxnn.networks.rbm", "rbm", "RBM")
     | _in("jaxnn.networks.anfis", "anfis", "ANFIS Bells Run")
     | _in("jaxnn.training.identification", "identification", "Identified")
-    | _in("jaxnn.training.reinforcement", "reinforcement", "Run")
+    | _in("jaxnn.training.acting", "reinforcement", "Run")
     | _in("jaxnn.estimators.series", "estimators", "NARXRegressor")
     | _in("jaxnn.estimators.boltzmann", "estimators", "BoltzmannMachine")
     | _in("jaxnn.estimators.fuzzy", "estimators", "ANFISRegressor")

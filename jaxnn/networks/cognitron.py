@@ -106,10 +106,8 @@ def step(net: Cognitron, pattern: Any, *, rate: Any = 16.0, idle_rate: Any = 2.0
     """
     found, sheets = _signals(net, as_array(pattern)), []
     for sheet, u, output in zip(net.sheets, found, found[1:], strict=False):
-        strongest, shares = (
-            _areas(output, 5)[..., _VICINITY].max(axis=-1),
-            _shared_out(u, _CONNECTED),
-        )
+        strongest = _areas(output, 5)[..., _VICINITY].max(axis=-1)
+        shares = _shared_out(u, _CONNECTED)
         mean, square = shares.sum(axis=-1), (shares * _areas(u, _CONNECTED)).sum(axis=-1)
         winning = jnp.where((output > 0) & (output >= strongest * (1 - _SILENT)), rate, 0).astype(
             u.dtype

@@ -69,10 +69,8 @@ def relative_distance(scores: Array, labels: Array) -> Array:
     is_right = (
         jax.lax.broadcasted_iota(np.int32, scores.shape, 0) == jnp.asarray(labels, np.int32)[None]
     )
-    right, wrong = (
-        -jnp.where(is_right, scores, 0).sum(axis=0),
-        -jnp.where(is_right, -jnp.inf, scores).max(axis=0),
-    )
+    right = -jnp.where(is_right, scores, 0).sum(axis=0)
+    wrong = -jnp.where(is_right, -jnp.inf, scores).max(axis=0)
     return jax.nn.sigmoid(_STEEPNESS * (right - wrong) / (right + wrong + 1e-12))
 
 
@@ -118,8 +116,6 @@ def fit(
 ) -> Codebook:
     """LVQ1, with a rate that falls evenly to 0."""
     data, count = batching.as_data(tuple(data))
-    net, epochs = (
-        Codebook(as_floats(net.prototypes, data[0])[0]),
-        namespace(epochs).asarray(epochs, np.int32),
-    )
+    net = Codebook(as_floats(net.prototypes, data[0])[0])
+    epochs = namespace(epochs).asarray(epochs, np.int32)
     return _fit(draws.words(key), net, data, batching.first_rows(count, batch_size), rate, epochs)

@@ -22,6 +22,7 @@ _CENTRE, _SURROUND = 0.7, 1.6  # the contrast layer's deviations, in pixels
 _BLUR, _RING = 1.2, 0.8  # a C-cell's deviation, and what its ring, twice as wide, takes away
 _FAINT = 0.05  # of the strongest patch
 _TAPER = 0.7
+_NARROW_PATCH = 100  # for wider ones, a CPU multiplies copied patches faster than it convolves
 
 
 @record
@@ -107,21 +108,20 @@ def patches(u: Array, side: int, margin: int) -> Array:
 
 def similarity(planes: Array, u: Array, margin: int) -> tuple[Array, Array]:
     """The cosine s of each plane at each position, and the inhibitory cell's v, a patch's norm."""
-    root = window(planes.shape[1]).astype(u.dtype)[None]
-    learnt = planes.astype(u.dtype) * root
-    learnt *= root / jnp.sqrt((learnt**2).sum(axis=(1, 2, 3), keepdims=True) + 1e-30)
-
-    def correlate(signal: Array, kernels: Array) -> Array:
-        return jax.lax.conv_general_dilated(
-            signal,
-            kernels,
-            (1, 1),
-            [(margin, margin)] * 2,
-            dimension_numbers=("NHWC", "OHWI", "NHWC"),
+    side, planes = planes.shape[1], planes.astype(u.dtype)
+    c = window(side).astype(u.dtype)[None] ** 2
+    flat, spread = planes.reshape(len(planes), -1), np.repeat(c.ravel(), u.shape[-1])
+    energies = patches((u**2).sum(axis=-1, keepdims=True), side, margin)
+    v = jnp.sqrt(jnp.maximum(energies @ c.ravel(), 1e-30))[..., None]
+    if flat.shape[1] > _NARROW_PATCH:
+        sums = (patches(u, side, margin) * spread[None, None, None]) @ flat.T
+    else:
+        layout = "NHWC", "OHWI", "NHWC"
+        sums = jax.lax.conv_general_dilated(
+            u, planes * c, (1, 1), [(margin, margin)] * 2, dimension_numbers=layout
         )
-
-    v = jnp.sqrt(jnp.maximum(correlate((u**2).sum(axis=-1, keepdims=True), root**2), 1e-30))
-    return correlate(u, learnt) / v, v
+    norms = jnp.sqrt((flat**2 * spread[None]).sum(axis=1) + 1e-30)
+    return sums / norms[None, None, None] / v, v
 
 
 def s_cells(stage: Stage, u: Array) -> Array:

@@ -159,10 +159,8 @@ def step(
         0, gibbs_steps, lambda i, v: gibbs(draws.fold(key, i), net, v)[0], chains
     )
     v = jnp.concatenate([batch, chains])
-    rows, places = (
-        jnp.asarray(len(batch) if rows is None else rows, v.dtype),
-        jnp.arange(len(v), dtype=v.dtype)[:, None],
-    )
+    rows = jnp.asarray(len(batch) if rows is None else rows, v.dtype)
+    places = jnp.arange(len(v), dtype=v.dtype)[:, None]
     shares = jnp.where(places < len(batch), (places < rows).astype(v.dtype), -rows / len(chains))
     shares *= rate / len(batch)
     h = shares * jax.nn.sigmoid(_hidden_input(net, v))

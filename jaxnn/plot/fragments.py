@@ -19,10 +19,8 @@ def evidence(
     if fragment not in model.fragments_:
         raise ValueError(f"{fragment!r} is not among the model's fragments, {model.fragments_}.")
     number, ax = model.fragments_.index(fragment), axes(ax)
-    x, effects = (
-        np.arange(len(row)) if model.grid_ is None else model.grid_,
-        model.explain(row)[number],
-    )
+    x = np.arange(len(row)) if model.grid_ is None else model.grid_
+    effects = model.explain(row)[number]
     strengths = 0.6 * np.abs(effects) / max(np.abs(effects).max(), 0.5)
     for place in np.flatnonzero(strengths > 0.03):
         half, color = np.gradient(x)[place] / 2, ORANGE if effects[place] > 0 else BLUE

@@ -81,10 +81,8 @@ def _units(titles: list[Row]) -> tuple[str, str, bool]:
             signals = [
                 i for i, cell in enumerate(cells) if spectrum.y_kind(cell) and i not in places
             ]
-            x_unit, y_unit = (
-                cells[places[0]] if places else x_unit,
-                cells[signals[0]] if signals else y_unit,
-            )
+            x_unit = cells[places[0]] if places else x_unit
+            y_unit = cells[signals[0]] if signals else y_unit
             is_swapped = places[0] > signals[0] if places and signals else is_swapped
     return x_unit, y_unit, is_swapped
 

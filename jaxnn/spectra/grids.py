@@ -42,11 +42,9 @@ def standard(spectrum: Spectrum) -> Spectrum:
     >>> one.x.tolist(), abs(one.y).tolist()
     ([1000.0, 4000.0], [0.0, 1.0])
     """
-    x, y, kind = (
-        np.asarray(spectrum.x, float),
-        np.asarray(spectrum.y, float),
-        units.x_kind(spectrum.x_unit),
-    )
+    x = np.asarray(spectrum.x, float)
+    y = np.asarray(spectrum.y, float)
+    kind = units.x_kind(spectrum.x_unit)
     if (
         x.shape != y.shape
         or x.ndim != 1
@@ -60,10 +58,8 @@ def standard(spectrum: Spectrum) -> Spectrum:
             raise ValueError(f"{spectrum.label} has the wavelength {x.min():g}.")
         x, kind = _PER_CENTIMETRE[kind] / x, units.WAVENUMBERS
     y_unit = units.y_kind(spectrum.y_unit) or spectrum.y_unit
-    y_unit, order = (
-        units.ABSORBANCE if y_unit == units.TRANSMITTANCE else y_unit,
-        np.argsort(x, kind="stable"),
-    )
+    y_unit = units.ABSORBANCE if y_unit == units.TRANSMITTANCE else y_unit
+    order = np.argsort(x, kind="stable")
     is_peaks = spectrum.is_peaks or kind == units.MASSES
     y = _absorbance(dataclasses.replace(spectrum, is_peaks=is_peaks), y)
     return dataclasses.replace(
@@ -97,10 +93,8 @@ def common_grid(spectra: Sequence[Spectrum]) -> np.ndarray:
     lows, highs = np.array([(one.x[0], one.x[-1]) for one in spectra]).T
     if all(one.is_peaks for one in spectra):
         return np.linspace(lows.min(), highs.max(), MOST_DEFAULT_POINTS)
-    low, high = (
-        np.quantile(lows, 0.75, method="inverted_cdf"),
-        -np.quantile(-highs, 0.75, method="inverted_cdf"),
-    )
+    low = np.quantile(lows, 0.75, method="inverted_cdf")
+    high = -np.quantile(-highs, 0.75, method="inverted_cdf")
     if low >= high:
         raise ValueError("Most of the spectra have no range in common. Check their x units.")
     step = np.median((highs - lows) / [max(len(one.x) - 1, 1) for one in spectra])

@@ -113,10 +113,8 @@ def _ordinates(rows: Lines, count: int) -> tuple[list[float], list[tuple[int, fl
 
 def _curve(block: _Block, count: int) -> tuple[np.ndarray, np.ndarray]:
     values, starts = _ordinates(block.rows, count)
-    x, factor = (
-        np.linspace(block.number("FIRSTX"), block.number("LASTX"), count),
-        block.number("XFACTOR", 1.0),
-    )
+    x = np.linspace(block.number("FIRSTX"), block.number("LASTX"), count)
+    factor = block.number("XFACTOR", 1.0)
     # Writers round abscissas, and some give that of the point after the check value.
     slack = 2 * np.ptp(x) / max(count - 1, 1) + abs(factor)
     for line, stated, point in starts:

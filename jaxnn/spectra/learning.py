@@ -120,10 +120,8 @@ def train(
     """One network for each split's training rows; and the splits of those that did not diverge."""
     jobs, size = [], recipe.batch_size(len(y))
     for number, split in enumerate(splits):
-        settings, own = (
-            _settings(chosen, epochs * -(-len(split.train) // size)),
-            draws.fold(key, number),
-        )
+        settings = _settings(chosen, epochs * -(-len(split.train) // size))
+        own = draws.fold(key, number)
         objective = settings.pop("objective")
         run = population.start(own, _init(own, chosen, x, y), False, batch_size=size, **settings)
         jobs.append(Job(run, epochs, objective, rows=split.train))

@@ -166,10 +166,8 @@ def fit(
     x, rows = x.reshape(len(x), -1), round_up(len(x), 64)
     signals = np.zeros((round_up(1 + x.shape[1] + max_units, 16), rows), np.float32)
     signals[0], signals[1 : 1 + x.shape[1], : len(x)] = 1, x.T
-    outputs, padded = (
-        np.zeros((n_outputs, len(signals)), np.float32),
-        (pad_rows(y, rows), pad_rows(shares, rows)),
-    )
+    outputs = np.zeros((n_outputs, len(signals)), np.float32)
+    padded = (pad_rows(y, rows), pad_rows(shares, rows))
 
     most = max_units if units is None else min(units, max_units)
     grown, errors, scores = list[np.ndarray](), [], []

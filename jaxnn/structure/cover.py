@@ -195,11 +195,12 @@ def approximate(key: Key, x: Any, y: Any, epsilon: float, *, form: str = "auto")
     if form != "etalon" and slack.min() > 0:
         most = 2 * len(found[0].rows if found else rows) + 8
         smooth = refit.fit(draws.generator(key), x[rows], middle, slack, most)
-        if smooth and np.abs(rbf.apply(smooth[0], x) - y).max() <= epsilon:
-            found.insert(0, Cover(smooth[0], rows[smooth[1]]))
+        found[:0] = [Cover(smooth[0], rows[smooth[1]])] if smooth else []
+    misses = [np.abs(rbf.apply(cover.network, x) - y).max() for cover in found]
+    found = [cover for cover, miss in zip(found, misses, strict=True) if miss <= epsilon]
     if not found:
-        raise ValueError(
-            f"No sum of up to {refit.MOST_UNITS} Gaussians met epsilon={epsilon:g}. Raise it, or "
-            f"use form='auto', whose best attainable is {attainable(x, y)!r}."
-        )
+        advice = f"use form='auto', whose best attainable is {attainable(x, y)!r}"
+        if form != "refit":
+            advice = f"merge rows that differ only by rounding; the best found is {min(misses)!r}"
+        raise ValueError(f"No network met epsilon={epsilon:g}. Raise it, or {advice}.")
     return min(found, key=lambda cover: len(cover.rows))

@@ -187,10 +187,8 @@ def tell(
 
     An error that is not finite ranks last.
     """
-    errors, waiting = (
-        np.asarray(errors, float),
-        np.arange(len(state.objectives), len(state.chromosomes)),
-    )
+    errors = np.asarray(errors, float)
+    waiting = np.arange(len(state.objectives), len(state.chromosomes))
     if errors.shape != waiting.shape:
         raise ValueError(
             f"{len(waiting)} candidates await their errors, but got shape {errors.shape}."
@@ -199,10 +197,8 @@ def tell(
     if not (sizes > 0).all():
         raise ValueError(f"Sizes must be positive, but one is {sizes.min()}.")
     told = np.column_stack([np.where(np.isfinite(errors), errors, np.inf), np.log(sizes)])
-    objectives, rivals = (
-        np.vstack([state.objectives, told]),
-        np.concatenate([state.survivors, waiting]),
-    )
+    objectives = np.vstack([state.objectives, told])
+    rivals = np.concatenate([state.survivors, waiting])
     survivors = rivals[np.asarray(operators.survive(objectives[rivals], state.population_size))]
     return dataclasses.replace(
         state, generation=state.generation + 1, objectives=objectives, survivors=survivors

@@ -16,6 +16,7 @@ from jaxnn.networks.rbf import RBF
 MOST_UNITS = 1024
 _RIDGE = 1e-14  # keeps the weights below about 1e7 times the bound
 _SAFE = 1 - 1e-5  # leaves room for the rounding of sums with such weights
+_MOST_NUMBERS = 2**25  # rows times units
 _POOL_NUMBERS = 2**20
 _SMALL_WORK = 2**15  # rows times units
 _NARROW_SEARCHES = (0.3, 0.17, 0.55, 1.0, 0.1)  # widths, as shares of the data's diameter
@@ -157,7 +158,6 @@ def _grown(fit: Fit, supply: _Supply, most: int) -> Fit | None:
         if len(fit.rows) >= most:
             return None
         fit = supply.extended(fit, 1 + len(fit.rows) // 6)
-        # Far from the bound, plain least squares picks the better units.
         fit = _settled(fit, 3)
     return fit
 
@@ -202,14 +202,12 @@ def fit(
 ) -> tuple[RBF, np.ndarray] | None:
     """A network within `bounds` of each row of `y`, and its rows; None if `most` units fail."""
     reach = float(np.linalg.norm(np.ptp(x, axis=0))) or 1.0
-    supply, middle = (
-        _Supply(x, (reach / len(x) ** (1 / x.shape[1]) / 30, 2 * reach), rng),
-        y.mean(0),
-    )
+    supply = _Supply(x, (reach / len(x) ** (1 / x.shape[1]) / 30, 2 * reach), rng)
+    middle = y.mean(0)
     unit = bounds.max()
     design, goal = unit / bounds[None], (y - middle).T / bounds
     empty = Fit(np.zeros(0, int), np.zeros(0), design, goal, np.full(len(x), 1 / len(x)))
-    found = _attempt(empty, supply, min(most, MOST_UNITS))
+    found = _attempt(empty, supply, min(most, MOST_UNITS, _MOST_NUMBERS // len(x)))
     if found is None:
         return None
     # Units of nearly one width can cancel finely, which a greedy choice among all widths misses.

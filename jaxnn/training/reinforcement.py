@@ -3,6 +3,7 @@
 Each trains one agent in an `Environment`, in one compiled loop; `vmap` it over keys for many. All
 stop once the reward rate, a running mean of the reward for each step, reaches `target`.
 
+>>> from jaxnn import Status
 >>> key, x = jax.random.key(0), np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
 >>> net = mlp.init(key, (2, 8, 1), "logistic", output_activation="logistic")
 >>> run = reward_penalty(key, net, quiz(x, [0, 1, 1, 0]), target=0.95)
@@ -11,7 +12,6 @@ stop once the reward rate, a running mean of the reward for each step, reaches `
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,11 +21,11 @@ import numpy as np
 
 from jaxnn.core import draws
 from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, hide, record, reveal
-from jaxnn.core.status import Status
+from jaxnn.core.records import Array, Key, PyTree, hide, reveal
 from jaxnn.networks import mlp, rbm
 from jaxnn.networks.mlp import MLP
-from jaxnn.training import descent, environments
+from jaxnn.training import acting, descent
+from jaxnn.training.acting import Limits, Run
 from jaxnn.training.environments import BOXES, Environment, pole, quiz
 
 __all__ = [
@@ -34,83 +34,6 @@ __all__ = [
 ]  # fmt: skip
 
 Apply = Callable[[PyTree, Array], Array]
-
-
-@record
-class Run:
-    """The outcome of training.
-
-    Attributes:
-        reward_rate: the mean reward for each step, over about the last `window` steps.
-        steps, episodes: how many were taken and how many ended, in all copies of the environment.
-        status: `TARGET_REACHED`, `EPOCH_LIMIT` when the steps ran out, or `DIVERGED`.
-    """
-
-    params: PyTree
-    reward_rate: Array
-    steps: Array
-    episodes: Array
-    status: Array
-
-
-@record
-class _Limits:
-    steps: Any
-    target: Any
-    window: Any
-    survival: Any = np.inf
-
-
-def _keys(key: Array, stream: int, count: int) -> Array:
-    return draws.as_key(jnp.asarray(draws.bits(key, stream, (count, 2))))
-
-
-def _act(key: Array, env: Environment, states: PyTree, actions: Array) -> tuple[Any, ...]:
-    """Steps each copy of the environment."""
-    keys = _keys(key, 1, len(actions)), _keys(key, 2, len(actions))
-    return jax.vmap(functools.partial(environments.advance, env))(keys, states, actions)
-
-
-def _train(
-    key: Array,
-    learn: Callable[..., Any],
-    agent: PyTree,
-    env: Environment,
-    copies: int,
-    limits: _Limits,
-) -> Run:
-    """Repeats `learn(key, agent, (observations, states)) -> (agent, those, rewards, dones)`."""
-
-    def advance(carry: Any) -> Any:
-        run, situation, calm = carry
-        agent, situation, rewards, dones = learn(draws.fold(key, run.steps), run.params, situation)
-        steps, ended = run.steps + rewards.size, dones.sum(dtype=np.int32)
-        share = jnp.minimum(
-            rewards.size / jnp.minimum(steps.astype(np.float32), jnp.float32(limits.window)), 1
-        )
-        rate = run.reward_rate + share * (rewards.mean() - run.reward_rate)
-        calm = jnp.where(ended > 0, 0, calm + rewards.size)
-        is_reached = (rate >= jnp.float32(limits.target)) & (steps >= jnp.int32(limits.window))
-        is_reached |= calm.astype(np.float32) >= jnp.float32(limits.survival)
-        status = jnp.where(is_reached, np.int32(Status.TARGET_REACHED), run.status)
-        return Run(agent, rate, steps, run.episodes + ended, status), situation, calm
-
-    zero = np.int32(0)
-    start = (
-        Run(agent, np.float32(0), zero, zero, zero),
-        tuple(jax.vmap(env.reset)(_keys(key, 0, copies))),
-        zero,
-    )
-    run = jax.lax.while_loop(
-        lambda c: (c[0].status == 0) & (c[0].steps < jnp.int32(limits.steps)), advance, start
-    )[0]
-    weights = [
-        leaf for leaf in jax.tree.leaves(run.params) if jnp.issubdtype(leaf.dtype, jnp.floating)
-    ]
-    is_sound = jnp.array([jnp.isfinite(leaf).all() for leaf in weights]).all()
-    return dataclasses.replace(
-        run, status=jnp.where(is_sound, run.status, np.int32(Status.DIVERGED))
-    )
 
 
 def _through(
@@ -148,11 +71,11 @@ def reward_penalty_change(
 
 @BoundedJit
 def _reward_penalty(
-    key: Array, net: MLP, env: Any, limits: _Limits, rate: Any, penalty: Any, *, copies: int
+    key: Array, net: MLP, env: Any, limits: Limits, rate: Any, penalty: Any, *, copies: int
 ) -> Run:
     def learn(key: Array, net: MLP, situation: PyTree) -> Any:
         found = _through(net, situation[0], lambda layer, p: rbm.fire(draws.fold(key, layer), p))
-        *situation, rewards, dones = _act(key, reveal(env), situation[1], found[-1][2])
+        *situation, rewards, dones = acting.act(key, reveal(env), situation[1], found[-1][2])
         for number, (layer, signals) in enumerate(zip(net.layers, found, strict=True)):
             weights, bias = reward_penalty_change(*signals, rewards, penalty)
             net = mlp.with_layer(
@@ -160,7 +83,7 @@ def _reward_penalty(
             )
         return net, tuple(situation), rewards, dones
 
-    return _train(key, learn, net, reveal(env), copies, limits)
+    return acting.train(key, learn, net, reveal(env), copies, limits)
 
 
 def reward_penalty(
@@ -183,7 +106,7 @@ def reward_penalty(
         copies: of the environment, whose changes are averaged.
         steps, target, window: see `Run`.
     """
-    limits = _Limits(steps, target, window)
+    limits = Limits(steps, target, window)
     return _reward_penalty(draws.words(key), net, hide(env), limits, rate, penalty, copies=copies)
 
 
@@ -206,7 +129,7 @@ def _reinforce(
     key: Array,
     state: descent.State,
     env: Any,
-    limits: _Limits,
+    limits: Limits,
     discount: Any,
     noise: Any,
     *,
@@ -223,7 +146,7 @@ def _reinforce(
                 actions = _choose(own, outputs)
             else:
                 actions = outputs + noise * draws.normal(own, outputs.shape).astype(outputs.dtype)
-            *later, rewards, dones = _act(own, reveal(env), situation[1], actions)
+            *later, rewards, dones = acting.act(own, reveal(env), situation[1], actions)
             return tuple(later), (situation[0], actions, rewards, dones)
 
         def look_back(later: Array, outcome: PyTree) -> tuple[Array, Array]:
@@ -243,7 +166,7 @@ def _reinforce(
         )
         return agent, situation, *outcomes
 
-    run = _train(key, learn, (state, np.float32(0)), reveal(env), copies, limits)
+    run = acting.train(key, learn, (state, np.float32(0)), reveal(env), copies, limits)
     return dataclasses.replace(run, params=run.params[0].params)
 
 
@@ -276,7 +199,7 @@ def reinforce(
     arguments = (
         descent.init(key, params, rate=rate, **settings),
         hide(env),
-        _Limits(steps, target, window),
+        Limits(steps, target, window),
     )
     return _reinforce(
         draws.words(key), *arguments, discount, noise, apply=apply, copies=copies, horizon=horizon
@@ -288,7 +211,7 @@ def _actor_critic(
     key: Array,
     params: PyTree,
     env: Any,
-    limits: _Limits,
+    limits: Limits,
     rates: Any,
     decays: Any,
     discount: Any,
@@ -309,7 +232,7 @@ def _actor_critic(
             )[0],
             slope,
         )
-        *later, rewards, dones = _act(key, reveal(env), situation[1], actions)
+        *later, rewards, dones = acting.act(key, reveal(env), situation[1], actions)
         surprise = (
             rewards[0].astype(expected.dtype)
             - expected
@@ -329,7 +252,9 @@ def _actor_critic(
         )
         return agent, tuple(later), rewards, dones
 
-    run = _train(key, learn, (params, jax.tree.map(jnp.zeros_like, params)), reveal(env), 1, limits)
+    run = acting.train(
+        key, learn, (params, jax.tree.map(jnp.zeros_like, params)), reveal(env), 1, limits
+    )
     return dataclasses.replace(run, params=run.params[0])
 
 
@@ -359,7 +284,7 @@ def actor_critic(
         decays: the share of a trace that is left after a step.
         survival: training also stops once an episode has lasted so many steps.
     """
-    limits = _Limits(steps, target, window, survival)
+    limits = Limits(steps, target, window, survival)
     return _actor_critic(
         draws.words(key),
         tuple(params),

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnn.core import blocks, checks, draws
-from jaxnn.core.arrays import pad_rows
+from jaxnn.core.arrays import pad_rows, round_up
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree
 from jaxnn.networks import neocognitron
@@ -124,7 +124,7 @@ def teach_top(
         ends = np.r_[8, 16, 32, 64, _BATCH : len(y) : _BATCH]
         for rows in filter(len, np.split(order, ends)):
             if len(top) < min(int(count) + _BATCH, MOST_TOP_PLANES):
-                room = min(max(256, 3 * len(top) // 2 // 128 * 128), MOST_TOP_PLANES)
+                room = min(max(256, round_up(5 * len(top) // 4, 256)), MOST_TOP_PLANES)
                 top, labels = (pad_rows(np.asarray(part), room) for part in (top, labels))
             batch = pad_rows(u[rows].astype(np.float32), _BATCH), pad_rows(y[rows] + 1, _BATCH) - 1
             top, labels, count = teach(top, labels, count, *batch, margin)

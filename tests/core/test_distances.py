@@ -35,7 +35,7 @@ def test_gaps_are_left_out_and_handicaps_added(columns):
 
 
 def test_memory_does_not_grow_with_rows_times_prototypes():
-    shapes = [jax.ShapeDtypeStruct((rows, 8), np.float32) for rows in (1000, 1_000_000)]
+    shapes = [jax.ShapeDtypeStruct((rows, 200), np.float32) for rows in (1000, 1_000_000)]
     assert nearest.lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 1e8
 
 
@@ -52,10 +52,8 @@ def test_least_squares_agrees_with_numpy_and_its_estimate_with_fresh_rows():
 
 
 def test_a_range_ignores_one_wild_value_but_not_a_sparse_column():
-    ages, pixels = (
-        np.r_[np.linspace(20, 70, 199), 455],
-        np.r_[np.zeros(190), np.geomspace(1, 250, 10)],
-    )
+    ages = np.r_[np.linspace(20, 70, 199), 455]
+    pixels = np.r_[np.zeros(190), np.geomspace(1, 250, 10)]
     fitted = scaling.by_range([ages, pixels])
     assert fitted.factor == pytest.approx((1 / 50, 1 / 250))
     table = np.column_stack([ages, pixels])

@@ -10,11 +10,9 @@ from tests.helpers import KEY, REGRESSION, assert_close, curve
 
 RNG = np.random.default_rng(0)
 OUTPUTS = (2 * RNG.normal(size=(40, 3))).astype(np.float32)
-NUMBERS, CLASSES, LABELS = (
-    RNG.normal(size=(40, 3)),
-    RNG.integers(0, 3, 40),
-    RNG.integers(0, 2, (40, 3)),
-)
+NUMBERS = RNG.normal(size=(40, 3))
+CLASSES = RNG.integers(0, 3, 40)
+LABELS = RNG.integers(0, 2, (40, 3))
 SOFTMAX, SIGMOID = special.softmax(OUTPUTS.astype(float), axis=1), special.expit(OUTPUTS).ravel()
 
 
@@ -73,10 +71,8 @@ def test_a_loss_that_averages_its_rows_is_refused():
 
 def test_schedules_have_their_shapes():
     steps = np.arange(1500)
-    cycles, fade = (
-        np.asarray(schedules.cycles(2, 1500)(steps)),
-        np.asarray(schedules.fade(2, 1500)(steps)),
-    )
+    cycles = np.asarray(schedules.cycles(2, 1500)(steps))
+    fade = np.asarray(schedules.fade(2, 1500)(steps))
     assert cycles[[0, 99, 299, 699, 1499]].max() < 2e-3 and cycles.max() == pytest.approx(
         2, rel=1e-3
     )

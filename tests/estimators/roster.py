@@ -2,7 +2,7 @@
 
 from sklearn.base import is_classifier, is_regressor
 
-from jaxnn import estimators, genetic
+from jaxnn import estimators, genetic, spectra
 
 _ONE_SHAPE = genetic.MLPSpace(depth=1, width=16, activation="silu", waves=0)
 SEARCH = {"generations": 1, "population_size": 2, "max_iter": 30, "space": _ONE_SHAPE}
@@ -17,7 +17,11 @@ _QUICK = {
     "CoverRegressor": {"validation_fraction": 0},
     "FuzzyART": {"vigilance": 0.6},
 }
-OF_OTHER_DATA = ("NARXRegressor", "NeocognitronClassifier")
+OF_OTHER_DATA = (
+    estimators.NARXRegressor,
+    estimators.NeocognitronClassifier,
+    spectra.FragmentClassifier,
+)
 
 
 def _quick(name):
@@ -25,7 +29,9 @@ def _quick(name):
     return getattr(estimators, name)(random_state=0, **settings)
 
 
-ALL = [_quick(name) for name in estimators.__all__ if name not in OF_OTHER_DATA]
+ALL = [
+    _quick(name) for name in estimators.__all__ if getattr(estimators, name) not in OF_OTHER_DATA
+]
 CLASSIFIERS = [model for model in ALL if is_classifier(model)]
 REGRESSORS = [model for model in ALL if is_regressor(model)]
 

@@ -1,13 +1,16 @@
 """scikit-learn's own checks, and its tools."""
 
+import numpy as np
 import pytest
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaxnn.estimators import MLPClassifier
-from tests.estimators.roster import ALL, SINGLE
+from tests.estimators.roster import ALL, OF_OTHER_DATA, SINGLE
 from tests.helpers import blobs
 
 EXEMPT = {
@@ -23,6 +26,19 @@ EXEMPT = {
 @parametrize_with_checks(ALL, expected_failed_checks=lambda estimator: EXEMPT)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("kind", OF_OTHER_DATA)
+def test_the_checks_that_need_no_table(kind):
+    for name in (
+        "parameters_default_constructible",
+        "no_attributes_set_in_init",
+        "set_params",
+        "get_params_invariance",
+    ):
+        getattr(estimator_checks, f"check_{name}")(kind.__name__, kind())
+    with pytest.raises(NotFittedError):
+        kind().predict(np.zeros((3, 3)))
 
 
 def test_pipelines_and_folds_reuse_their_programs(compilations):

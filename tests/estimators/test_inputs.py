@@ -2,7 +2,6 @@
 
 import io
 import pickle
-import warnings
 
 import joblib
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import jaxnn
 from tests.estimators.roster import ALL, CLASSIFIERS, REGRESSORS, name_of
-from tests.helpers import blobs, curve
+from tests.helpers import blobs, curve, differ
 
 X, Y = blobs()
 CURVE, FRESH = curve(150, dtype=float), curve(100, seed=1, dtype=float)
@@ -37,10 +36,7 @@ def test_a_mixed_frame_survives_saving_and_reordering(model, compilations):
     )
     frame.loc[:4, "size"] = None
     before, model = frame.copy(), clone(model)
-    frame["size"] = before["size"] = frame["size"].mask(Y == 1)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*with another label")
-        expected = answers(model.fit(frame, Y), frame)
+    expected = answers(model.fit(frame, Y), frame)
     pd.testing.assert_frame_equal(frame, before)
     assert model.n_weights_ > 0 and len(np.unique(expected)) > 1
 
@@ -105,3 +101,39 @@ def test_neither_units_nor_a_wild_value_change_the_quality(model):
     x = CURVE[0].copy()
     x[0, 0] = 1e7
     assert clone(model).fit(x, CURVE[1]).score(*FRESH) > plain - 0.15
+
+
+OPTIONS = {
+    "CoverClassifier": {"remove_noise": False, "weigh_features": False},
+    "CoverRegressor": {"epsilon": 0.8, "form": "etalon"},
+    "RBFRegressor": {"n_centers": 5, "width": 0.3, "alpha": 1.0, "random_state": 1},
+    "GRNNRegressor": {"width": 1.0},
+    "CascadeRegressor": {
+        "max_units": 1,
+        "n_candidates": 2,
+        "max_iter": 9,
+        "tol": 0.9,
+        "alpha": 1.0,
+    },
+    "CompetitiveClustering": {"conscience": 5.0, "max_iter": 1},
+    "SelfOrganizingMap": {
+        "toroidal": True,
+        "init": "random",
+        "max_iter": 1,
+        "radius": 9,
+        "final_radius": 2,
+    },
+    "LVQClassifier": {"n_prototypes": 1, "learning_rate_init": 0.1, "max_iter": 1},
+    "CounterpropagationRegressor": {"target_weight": 0, "conscience": 0, "max_iter": 1},
+    "ARTMAPClassifier": {"vigilance": 0.9, "choice": 5.0, "learning_rate": 0.5, "shuffle": False},
+    "BoltzmannMachine": {"algorithm": "cd", "gibbs_steps": 2, "learning_rate": 0.001, "n_iter": 1},
+    "ANFISRegressor": {"partition": "clusters", "max_iter": 0, "alpha": 10.0},
+}
+
+
+@each([model for model in ALL if name_of(model) in OPTIONS])
+def test_each_option_changes_the_network(model):
+    data = (CURVE[0], CURVE[1] > 0) if model in CLASSIFIERS else CURVE
+    usual = clone(model).fit(*data).network_
+    for name, value in OPTIONS[name_of(model)].items():
+        assert differ(clone(model).set_params(**{name: value}).fit(*data).network_, usual), name

@@ -56,10 +56,8 @@ def test_a_hexagon_has_six_neighbours_and_errors_are_right_both_ways_round(shape
     own, other = lattice.neighbors
     assert np.array_equal(np.argwhere(np.isclose(apart, 1)), np.column_stack([own, other]))
     assert (np.bincount(own).reshape(shape)[1:-1, 1:-1] == 6).all()
-    net, x = (
-        som.Map((lattice.positions + RNG.normal(0, 0.6, (77, 2))).reshape(*shape, 2), lattice),
-        RNG.uniform(0, 7, (300, 2)),
-    )
+    net = som.Map((lattice.positions + RNG.normal(0, 0.6, (77, 2))).reshape(*shape, 2), lattice)
+    x = RNG.uniform(0, 7, (300, 2))
     table = cdist(x, net.flat)
     assert som.quantization_error(net, x) == pytest.approx(table.min(axis=1).mean(), rel=1e-5)
     assert som.topographic_error(net, x) == pytest.approx(

@@ -29,10 +29,8 @@ BY_HAND = {
 @pytest.mark.parametrize("name", activations.NAMES)
 def test_forward_pass_matches_numpy(name):
     rng, x = np.random.default_rng(0), curve(6)[0]
-    w, b = (
-        [rng.normal(size=(4, 3)), rng.normal(size=(2, 4))],
-        [rng.normal(size=4), rng.normal(size=2)],
-    )
+    w = [rng.normal(size=(4, 3)), rng.normal(size=(2, 4))]
+    b = [rng.normal(size=4), rng.normal(size=2)]
     net = mlp.from_weights(w, b, name)
     net_input = x @ w[0].T + b[0]
     outputs = BY_HAND[name](net_input) @ w[1].T + b[1]

@@ -14,11 +14,9 @@ RNG = np.random.default_rng(0)
 @pytest.mark.parametrize("form", rbf.FORMS)
 @pytest.mark.parametrize("kind", [np.asarray, jnp.asarray])
 def test_each_form_is_its_formula_and_stays_finite_far_away(form, kind):
-    centers, widths, weights = (
-        RNG.normal(size=(5, 3)),
-        RNG.uniform(1, 2, 5),
-        RNG.normal(size=(2, 5)),
-    )
+    centers = RNG.normal(size=(5, 3))
+    widths = RNG.uniform(1, 2, 5)
+    weights = RNG.normal(size=(2, 5))
     net, x = rbf.RBF(centers, widths, weights, np.ones(2), np.array([1, 2, 0.5]), form), curve()[0]
     units = np.exp(-((cdist(x * net.scales, centers) / widths) ** 2))
     shares = {

@@ -85,10 +85,8 @@ def test_a_graphs_lines_are_its_weights(ax):
 
 def test_users_text_stays_text():
     x, y = blobs()
-    frame, labels = (
-        pd.DataFrame(x[:, :2], columns=[r"$\frac$", "cost $ or $"]),
-        np.array(["_a", "$^$", "c"])[y],
-    )
+    frame = pd.DataFrame(x[:, :2], columns=[r"$\frac$", "cost $ or $"])
+    labels = np.array(["_a", "$^$", "c"])[y]
     model = MLPClassifier((4,), n_members=1, max_iter=3, waves=1).fit(frame, labels)
     figure = Figure()
     first, second, third = figure.subplots(3)

@@ -26,11 +26,9 @@ def peaks(count, seed):
     """A loss of 18 from the heaviest peak means the fragment, wherever that peak is."""
     rng, table, rows = np.random.default_rng(seed), np.zeros((count, 120)), np.arange(count)
     ion, y = rng.integers(60, 119, count), rng.integers(2, size=count)
-    table[rows, ion], table[rows, ion - 17 - y], table[rows, rng.integers(10, 40, count)] = (
-        0.3,
-        0.6,
-        1,
-    )
+    table[rows, ion] = 0.3
+    table[rows, ion - 17 - y] = 0.6
+    table[rows, rng.integers(10, 40, count)] = 1
     return table, np.column_stack([y, 0 * y])
 
 

@@ -39,11 +39,9 @@ def test_a_narrow_band_keeps_its_area_and_a_same_grid_changes_nothing():
 
 
 def test_what_was_not_measured_is_masked():
-    wide, narrow, holed = (
-        np.arange(400.0, 4001, 10),
-        np.arange(1000.0, 2001, 10),
-        np.r_[400:1000:10, 3000:4001:10],
-    )
+    wide = np.arange(400.0, 4001, 10)
+    narrow = np.arange(1000.0, 2001, 10)
+    holed = np.r_[400:1000:10, 3000:4001:10]
     table, grid = spectra.on_grid([Spectrum(x, bands(x)) for x in [wide] * 6 + [narrow, holed]])
     assert grid.tolist() == wide.tolist()
     assert grid[~np.isnan(table[-2])].tolist() == narrow.tolist()

@@ -71,10 +71,8 @@ def test_sums_over_blocks_are_those_of_the_whole_jacobian(outputs, x64, monkeypa
     mixing, w = RNG.normal(size=(12, outputs)), RNG.normal(size=12)
     x, y, shares = RNG.normal(size=(700, 12)), RNG.normal(size=(700, outputs)), RNG.random(700)
     slopes = ((1 - np.tanh(x * w) ** 2) * x)[:, None] * mixing.T * shares[:, None, None] ** 0.5
-    slopes, misses = (
-        slopes.reshape(-1, 12),
-        ((np.tanh(x * w) @ mixing - y) * shares[:, None] ** 0.5).ravel(),
-    )
+    slopes = slopes.reshape(-1, 12)
+    misses = ((np.tanh(x * w) @ mixing - y) * shares[:, None] ** 0.5).ravel()
 
     @jax.jit
     def sums(w):
@@ -115,10 +113,8 @@ def test_50000_weights_are_refused():
 
 def test_lm_reaches_high_accuracy_and_bayesian_resists_noise():
     x = np.linspace(-3, 3, 60)[:, None]
-    truth, settings = (
-        np.sin(2 * x[:, 0]),
-        {"n_members": 2, "random_state": 0, "early_stopping": False},
-    )
+    truth = np.sin(2 * x[:, 0])
+    settings = {"n_members": 2, "random_state": 0, "early_stopping": False}
 
     def miss(solver, y):
         return np.std(MLPRegressor(solver=solver, **settings).fit(x, y).predict(x) - truth)
