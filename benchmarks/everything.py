@@ -122,6 +122,8 @@ def _anfis_toolbox(_: int) -> Any:
 ESTIMATORS: dict[str, tuple[Any, str, Any]] = {
     "MLPClassifier": (classes, "scikit-learn MLP", lambda _: _scaled_mlp("Classifier")),
     "MLPRegressor": (table, "scikit-learn MLP", lambda _: _scaled_mlp("Regressor")),
+    "GeneticSearchClassifier": (classes, "", None),
+    "GeneticSearchRegressor": (table, "", None),
     "CoverClassifier": (classes, "Hart's rule", lambda _: _own(_condensed)),
     "CoverRegressor": (table, "", None),
     "RBFClassifier": (
@@ -178,6 +180,9 @@ def functions() -> dict[str, Functions]:
 
     key, objective = jax.random.key(0), losses.supervised(mlp.apply, losses.squared_error)
     net, codes = mlp.init(key, (12, 16, 1), "tanh"), lambda y: np.digitize(y, [-0.5, 0.5])
+    unit = mlp.init(key, (12, 1), output_activation="step")
+    elman = jaxnn.recurrent.init(key, (12, 16, 1))
+    unrolled = losses.supervised(jaxnn.recurrent.apply, losses.squared_error)
     return {
         "backprop": Functions(
             lambda *data: backprop.fit(key, objective, net, data).params, mlp.apply
@@ -193,6 +198,27 @@ def functions() -> dict[str, Functions]:
             lambda x, y: lvq.fit(key, lvq.init(key, (x, codes(y)), 8), (x, codes(y))), lvq.classify
         ),
         "art": Functions(lambda x, _: art.fit(art.init(12), x)[0], art.apply),
+        "perceptron": Functions(
+            lambda x, y: jaxnn.perceptron.fit(key, unit, (x, y > 0), epochs=10).params, mlp.apply
+        ),
+        "recurrent": Functions(
+            lambda x, y: (
+                backprop.fit(
+                    key, unrolled, elman, (x.reshape(-1, 10, 12), y.reshape(-1, 10, 1))
+                ).params
+            ),
+            jaxnn.recurrent.apply,
+        ),
+        "hopfield": Functions(
+            lambda x, _: jaxnn.hopfield.store(np.sign(x - 0.5), "hebb"),
+            lambda memory, x: jaxnn.hopfield.recall(key, memory, x - 0.5),
+        ),
+        "cognitron": Functions(
+            lambda x, _: jaxnn.cognitron.fit(
+                jaxnn.cognitron.init((3, 4)), x.reshape(-1, 3, 4), epochs=2
+            ),
+            lambda sheets, x: jaxnn.cognitron.apply(sheets, x.reshape(-1, 3, 4)),
+        ),
         "rbm": Functions(lambda x, _: rbm.fit(key, rbm.init(key, x, 64), x), rbm.apply),
         "anfis": Functions(
             lambda *data: anfis.fit(anfis.clusters(key, data[0], 4), data).params, anfis.apply
@@ -211,6 +237,10 @@ FUNCTIONS = (
     "art",
     "rbm",
     "anfis",
+    "perceptron",
+    "recurrent",
+    "hopfield",
+    "cognitron",
 )
 
 

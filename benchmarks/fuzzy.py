@@ -1,7 +1,7 @@
 """ANFIS on Mackey-Glass in Jang's set-up: 16 rules, 500 rows to train and the next 500 to test.
 
-NDEI is the RMSE over the target's deviation. Both tools get 300 epochs of hybrid learning. The series
-is chaotic, so the error also is given for eight other starting values.
+NDEI is the RMSE over the target's deviation. Both tools get 300 epochs of hybrid learning. The
+series is chaotic, so the error also is given for eight other starting values.
 """
 
 import numpy as np

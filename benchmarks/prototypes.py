@@ -3,6 +3,7 @@
 A case is METHOD/TABLE. A classifier's time is that of fitting 75% and predicting the rest.
 """
 
+import importlib
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ def peer(method: str, classes: int) -> Any:
     if method == "GLVQ":
         from sklvq import GLVQ
 
-        # It calls a method that scikit-learn has since made a function.
+        # It calls scikit-learn in two ways that have since been removed.
+        importlib.import_module("sklvq.models._base").check_array = lambda x, **_: x
         GLVQ._validate_data = lambda self, x, y, **_: utils.validation.validate_data(self, x, y)
         return GLVQ(
             activation_type="swish",

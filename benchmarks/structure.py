@@ -2,7 +2,8 @@
 
 The MONK's cases need --data, a folder with monks1_train.csv.gz, monks1_test.csv.gz and so on. The
 weight decay is the strongest that does best in cross-validation on the training rows. Of
-the restarts, the one is chosen that prunes furthest with its training accuracy kept.
+the restarts, which retrain under a tenth to a thousandth of it, the one is chosen that prunes
+furthest with its training accuracy kept.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from benchmarks import datasets, harness
 
-RESTARTS = 48
+RESTARTS = 96
 MONKS = {"monks1": 3, "monks2": 2, "monks3": 2}  # hidden units
 DECAYS = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)
 
@@ -76,7 +77,7 @@ def prune(case: str, folder: str) -> harness.Row:
             train,
             accept=lambda w: accuracy(w, train) >= least,
             retrain=15,
-            decay=1e-3,
+            decay=decay / 10 ** (1 + seed % 3),
         )
 
     seconds, tries = harness.timed(lambda: [restart(seed) for seed in range(RESTARTS)])

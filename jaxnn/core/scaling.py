@@ -33,7 +33,8 @@ class Scaling:
         center, factor, tamed = self._arrays
         if xp is not np:
             center, factor = center.astype(x.dtype), factor.astype(x.dtype)
-        z = (x - center) * factor
+        z = x - center
+        z *= factor
         return xp.where(tamed, 2 * xp.arcsinh(z / 2), z) if any(self.tamed) else z
 
     def undo(self, z: np.ndarray) -> np.ndarray:

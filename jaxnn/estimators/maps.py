@@ -126,7 +126,7 @@ class SelfOrganizingMap(TransformerMixin, TableEstimator):
     init: str = "pca"
     max_iter: int | str = "auto"
     radius: float | str = "auto"
-    final_radius: float = 0.9
+    final_radius: float = 1.0
     learning_rate_init: float = 0.5
     random_state: Any = None
 

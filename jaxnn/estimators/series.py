@@ -95,7 +95,7 @@ class NARXRegressor(RegressorMixin, Estimator):
     output_delays: Any = (1, 2, 3, 4, 8)
     input_delays: Any = (0, 1, 2, 3, 4, 8)
     n_restarts: int = 8
-    n_members: int = 8
+    n_members: int = 4
     max_iter: int = 15
     validation_fraction: float = 0.2
     random_state: Any = None

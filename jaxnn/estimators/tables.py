@@ -163,10 +163,11 @@ class TableEncoder:
         return [names.index(name) for name in self.names]
 
     def _write_numbers(self, numbers: np.ndarray, out: np.ndarray) -> None:
-        scaled = self.scaling(numbers).clip(-1e15, 1e15)  # so that float32 outputs stay finite
-        gaps = np.isnan(scaled)
-        out[:, : self.n_numbers] = scaled if self.keeps_gaps else np.where(gaps, 0, scaled)
-        out[:, self.n_numbers : self.n_numbers + len(self._flagged)] = gaps[:, self._flagged]
+        written = out[:, : self.n_numbers]
+        self.scaling(numbers).clip(-1e15, 1e15, out=written)  # so that float32 outputs stay finite
+        if not self.keeps_gaps and (gaps := np.isnan(written)).any():
+            written[gaps] = 0
+            out[:, self.n_numbers : self.n_numbers + len(self._flagged)] = gaps[:, self._flagged]
 
     def _allocate(self, rows: int, width: int) -> np.ndarray:
         if rows * width > MOST_ENCODED_NUMBERS:

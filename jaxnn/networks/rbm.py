@@ -147,29 +147,29 @@ def step(
     gibbs_steps: int = 1,
     rows: Any = None,
 ) -> tuple[RBM, Array]:
-    """Raises the batch's probability against that of the chains, and gives where those ended.
+    """Raises the batch's probability against that of the chains, and gives their hidden states.
 
     Chains of None start at the batch, which is contrastive divergence (Hinton, 2002). Passing the
     last ones back in makes it persistent (Tieleman, 2008). `rows` says how many of the batch's
     first rows count, if not all.
     """
     net, batch = _alike(net, batch)
-    chains = batch if chains is None else chains
-    chains = jax.lax.fori_loop(
-        0, gibbs_steps, lambda i, v: gibbs(draws.fold(key, i), net, v)[0], chains
+    if chains is None:
+        chains = fire(draws.fold(key, -1), jax.nn.sigmoid(_hidden_input(net, batch)))
+    dreamt = _visible_sample(draws.fold(key, -2), net, _visible_mean(net, chains))
+    dreamt = jax.lax.fori_loop(
+        1, gibbs_steps, lambda i, v: gibbs(draws.fold(key, i), net, v)[0], dreamt
     )
-    v = jnp.concatenate([batch, chains])
+    v = jnp.concatenate([batch, dreamt])
+    places = jnp.arange(len(v), dtype=v.dtype)
     rows = jnp.asarray(len(batch) if rows is None else rows, v.dtype)
-    places = jnp.arange(len(v), dtype=v.dtype)[:, None]
-    shares = jnp.where(places < len(batch), (places < rows).astype(v.dtype), -rows / len(chains))
+    shares = jnp.where(places < len(batch), (places < rows).astype(v.dtype), -rows / len(dreamt))
     shares *= rate / len(batch)
-    h = shares * jax.nn.sigmoid(_hidden_input(net, v))
-    moved = (
-        net.weights + h.T @ v,
-        net.visible_bias + (shares * v).sum(axis=0),
-        net.hidden_bias + h.sum(axis=0),
-    )
-    return RBM(*moved, net.gaussian), chains
+    h = jax.nn.sigmoid(_hidden_input(net, v))
+    # XLA's fast CPU kernels cannot transpose their left operand, so a copy is quicker.
+    pulls = jax.lax.optimization_barrier(h.T * shares[None])
+    moved = net.weights + pulls @ v, net.visible_bias + shares @ v, net.hidden_bias + pulls.sum(1)
+    return RBM(*moved, net.gaussian), fire(draws.fold(key, -3), h[len(batch) :])
 
 
 @BoundedJit
@@ -203,7 +203,12 @@ def _fit(
     def run_epoch(epoch: Array, carry: Any) -> Any:
         return batching.sweep(visit, carry, x, rows, draws.fold(key, -1 - epoch), masked=True)
 
-    return jax.lax.fori_loop(0, epochs, run_epoch, (net, x[: rows.batch_size], np.int32(0)))[0]
+    return jax.lax.fori_loop(
+        0,
+        epochs,
+        run_epoch,
+        (net, jnp.zeros((rows.batch_size, len(net.weights)), x.dtype), np.int32(0)),
+    )[0]
 
 
 def fit(

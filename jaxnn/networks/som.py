@@ -26,7 +26,7 @@ from jaxnn.networks.lattice import Lattice
 
 _SAMPLED_ROWS = 8192
 _BLOCK_ROWS = 1024
-_ORDERING_STEPS = 16
+_ORDERING_STEPS = 32
 _ROWS_FOR_A_UNIT = 2
 
 
@@ -250,7 +250,7 @@ def fit(
     *,
     epochs: Any = 4,
     radius: Any = None,
-    final_radius: Any = 0.9,
+    final_radius: Any = 1.0,
     rate: Any = None,
     weights: Any = None,
     gaps: bool | None = None,
@@ -258,14 +258,14 @@ def fit(
     """Trains while the radius shrinks.
 
     Args:
-        epochs: passes through all rows. In batch training, 16 steps on samples order the map first.
-        radius: at the start; by default a quarter of the longer side.
+        epochs: passes through all rows. In batch training, 32 steps on samples order the map first.
+        radius: at the start; by default a sixth of the longer side.
         final_radius: smaller fits the rows more closely, and larger keeps the map smoother.
         rate: None for batch training, or the first rate of online training, such as 0.5.
         weights: how many times each row counts.
     """
     xp, longer = namespace(radius, final_radius), max(net.prototypes.shape[:2])
-    radius = xp.maximum(longer / 4, final_radius) if radius is None else radius
+    radius = xp.maximum(longer / 6, final_radius) if radius is None else radius
     net, x, weights, radii = _alike(net, x, weights, xp.stack([radius, final_radius]))
     arguments = (
         draws.words(key),

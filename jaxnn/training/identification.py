@@ -6,6 +6,7 @@ in a free run are averaged into one network. It runs on the host, in float64.
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -23,15 +24,20 @@ Records = Sequence[tuple[np.ndarray, np.ndarray]]
 
 MOST_SAMPLES = 2**13  # of more, evenly spread segments are trained on
 _LONGEST_SEGMENT = 1024
-_ONE_STEP_EPOCHS = 2
+_CAUTIOUS_EPOCHS = 2
+_BOLD_DECAY, _BOLD_GAIN, _BOLD_LEAD = 0.01, 4.0, 3.0
 _HORIZONS = (16, None)
 # With no input to steer it, a long run drifts out of phase, and would teach only the mean.
 _UNDRIVEN_HORIZONS = (2, 8)
 _DECAYS = (
     10.0,
-    30.0,
-    3.0,
     1.0,
+    30.0,
+    0.1,
+    3.0,
+    3.0,
+    10.0,
+    0.3,
 )  # times the mean squared error, whose terms are far from independent
 _GAIN, _FLOOR = 0.3, 0.01
 _CLOSE = 10.0  # a restart with more than so many times the best squared error is left out
@@ -98,6 +104,13 @@ def _corrections(nets: Sequence[NARX], data: PyTree) -> list[_Correction]:
     return [_Correction(net, least_squares.solve(known)[0], whitener, change) for net in nets]
 
 
+def _sharpened(member: _Correction) -> _Correction:
+    first = member.net.perceptron.layers[0]
+    bias = np.linspace(-1, 1, len(first.bias)) * _BOLD_GAIN / 2
+    net = mlp.with_layer(member.net.perceptron, 0, weights=_BOLD_GAIN * first.weights, bias=bias)
+    return dataclasses.replace(member, net=dataclasses.replace(member.net, perceptron=net))
+
+
 def cut(
     records: Records, depth: int, horizon: int | None, fraction: float
 ) -> tuple[PyTree, PyTree]:
@@ -120,14 +133,15 @@ def errors(net: NARX, data: PyTree) -> np.ndarray:
 
 
 def _trained(
-    members: Sequence[_Correction], decays: np.ndarray, data: PyTree, epochs: int
+    members: Sequence[_Correction], decays: np.ndarray, data: PyTree, epochs: Any
 ) -> list[_Correction]:
     thinned = jax.tree.map(lambda part: part[:: -(-data[1][..., 0].size // MOST_SAMPLES)], data)
     runs = (
         restarts.start(m, False, decay=decay, frozen=_is_fixed)
         for m, decay in zip(members, decays, strict=True)
     )
-    jobs = [Job(run, epochs, _OBJECTIVE) for run in runs]
+    steps = np.broadcast_to(epochs, len(members)).tolist()
+    jobs = [Job(run, until, _OBJECTIVE) for run, until in zip(runs, steps, strict=True)]
     Trainer(thinned).advance(jobs)
     return [job.run.params for job in jobs]
 
@@ -151,11 +165,21 @@ def _averaged(members: Sequence[_Correction]) -> NARX:
     )
 
 
+def _choose(scores: np.ndarray, is_bold: np.ndarray) -> np.ndarray:
+    """The restarts that are near the best, in order. Bold ones count only if they clearly win."""
+    if np.min(scores[is_bold], initial=np.inf) * _BOLD_LEAD > scores[~is_bold].min():
+        scores = np.where(is_bold, np.inf, scores)
+    elif is_bold.any():
+        scores = np.where(is_bold, scores, np.inf)
+    ranked = scores.argsort(kind="stable")
+    return ranked[scores[ranked] <= _CLOSE * scores.min()]
+
+
 def fit(
     nets: Sequence[NARX],
     records: Records,
     *,
-    members: int = 8,
+    members: int = 4,
     epochs: int = 15,
     fraction: float = 0.2,
 ) -> Identified:
@@ -170,20 +194,22 @@ def fit(
     depth = nets[0].depth
     stepwise = cut(records, depth, 1, fraction)[0]
     trained = _corrections(nets, stepwise)
-    # Without decay, which would kill the units where one step hides their use in noise.
-    trained = _trained(trained, np.zeros(len(nets)), stepwise, _ONE_STEP_EPOCHS)
+    # A noisy, slow system needs a cautious start, and a sharply nonlinear one a bold start.
+    is_bold = np.arange(len(nets)) % 2 == 1
+    trained = [_sharpened(m) if bold else m for m, bold in zip(trained, is_bold, strict=True)]
+    steps = np.where(is_bold, 2 * epochs, _CAUTIOUS_EPOCHS)
+    trained = _trained(trained, _BOLD_DECAY * is_bold, stepwise, steps)
     short, long = _HORIZONS if nets[0].input_delays else _UNDRIVEN_HORIZONS
     for horizon in (short, short, long):
         earlier, later = cut(records, depth, horizon, fraction)
         if horizon == short:
-            noise = min(errors(member.plain(), earlier).mean() for member in trained)
-            decays = np.resize(_DECAYS, len(nets)) * min(noise, 0.1)
+            noises = np.array([errors(member.plain(), earlier).mean() for member in trained])
+            least = [np.min(noises[is_bold == bold], initial=0.1) for bold in is_bold]
+            decays = np.resize(_DECAYS, len(nets)) * least
         trained = _trained(trained, decays, earlier, epochs)
     scores = np.array([errors(member.plain(), later).mean() for member in trained])
-    ranked = [i for i in scores.argsort() if scores[i] <= _CLOSE * scores.min()]
-    chosen = np.array([i for i in ranked if _is_steady(trained[i].plain(), records)] or ranked)[
-        :members
-    ]
+    steady = np.array([_is_steady(member.plain(), records) for member in trained])
+    chosen = _choose(np.where(steady | ~steady.any(), scores, np.inf), is_bold)[:members]
     whole = cut(records, depth, long, 0)[0]
     final = _trained([trained[i] for i in chosen], decays[chosen], whole, epochs)
     # Networks that are each stable can have an unstable mean, so the worst go until it is sound.

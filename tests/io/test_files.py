@@ -102,6 +102,14 @@ def test_the_file_of_format_1_opens():
     assert len(genetic.ask(saved["evolution"])[0]) == 2
 
 
+def test_the_saved_estimator_of_each_family_opens_and_answers_as_it_did():
+    saved = jaxnn.load(Path(__file__).parent / "format_1_families.safetensors")
+    for model, x, expected in saved["estimators"]:
+        answer = getattr(model, "predict_proba", None) or getattr(model, "predict", None)
+        np.testing.assert_allclose((answer or model.transform)(x), expected, rtol=1e-3, atol=1e-3)
+    assert len(saved["estimators"]) == 21 and len(saved["records"]) == 10
+
+
 def with_model(text, version="1"):
     metadata = {"jaxnn_format": version, "model": text, "sha256": files._checksum(text, {})}
     return safetensors.numpy.save({"0": np.zeros(0)}, metadata)
