@@ -1,7 +1,7 @@
 """Every estimator's and network's fit and predict, with default settings, beside its nearest peer.
 
-Tables have 12 columns and 150, 5,000 or 50,000 rows. One process takes a method through the three
-sizes, so only the smallest is wholly cold. A tool that takes over 8 s is timed once, and skips the
+Tables have 12 columns and 150, 2,000 or 20,000 rows. One process takes a method through the three
+sizes, so only the smallest is wholly cold. A tool that takes over 5 s is timed once, and skips the
 next size. The score is accuracy or R^2 on 2,000 fresh rows, where there is one. Peers differ in
 what they compute: read their times beside their scores.
 """
@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks import etalons, harness, prototypes
 
-SIZES, FRESH_ROWS, PATIENCE = (150, 5000, 50_000), 2000, 8.0
+SIZES, FRESH_ROWS, PATIENCE = (150, 2000, 20_000), 2000, 5.0
 
 
 def table(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,13 +14,18 @@ from benchmarks import datasets, harness
 
 SIDES = {"letter": 30, "letter, online": 30, "MNIST": 40}
 EPOCHS = 10
+# On MNIST the radius is the one at which the map is as smooth as torchsom's.
+SETTINGS = {
+    "letter": {},
+    "letter, online": {"algorithm": "online", "max_iter": EPOCHS},
+    "MNIST": {"final_radius": 1.15, "max_iter": 3},
+}
 
 
 def with_jaxnn(x: np.ndarray, side: int, case: str) -> np.ndarray:
     from jaxnn.estimators import SelfOrganizingMap
 
-    online = {"algorithm": "online", "max_iter": EPOCHS} if "online" in case else {}
-    return SelfOrganizingMap((side, side), random_state=0, **online).fit(x).prototypes_
+    return SelfOrganizingMap((side, side), random_state=0, **SETTINGS[case]).fit(x).prototypes_
 
 
 def with_torchsom(x: np.ndarray, side: int, case: str) -> np.ndarray:

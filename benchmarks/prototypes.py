@@ -76,10 +76,8 @@ def main() -> None:
     parser = harness.parser(__doc__, [], ["jaxnn", "peer"])
     datasets.add_option(parser)
     options = parser.parse_args()
-    names = ["pendigits", "letter"] if options.data else ["digits"]
-    options.cases = options.cases or [
-        f"{m}/{name}" for m in METHODS for name in names[: 2 - ("clusters" in m)]
-    ]
+    name = "pendigits" if options.data else "digits"
+    options.cases = options.cases or [f"{method}/{name}" for method in METHODS]
     harness.run_all(measure, options, options.data)
 
 

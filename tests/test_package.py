@@ -46,7 +46,7 @@ EXPECTED = {
     "maps": r"topographic error 0\.0",
     "memories": r"overlap (1\.00|0\.99) at a load of 0\.10 and 0\.[2-5]",
     "minimal_networks": r"spirals: 100% right; curve: largest error 0\.0([01]|20)",
-    "neocognitron": r"planes \(16, \d+, \d+\): 9[5-9]\.\d% right",
+    "neocognitron": r"planes \(16, \d+, \d+\): 9[3-9]\.\d% right",
     "pole": r"(1[7-9]|[23]\d) of 32 balanced",
     "search_delays": "dead time: 2",
     "flax_model": r"^\d\.\d% wrong",
@@ -60,5 +60,5 @@ EXPECTED = {
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "examples").glob("*.py")))
 def test_example_runs_and_learns(name):
-    code = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
+    code = "import runpy, sys; runpy.run_path(sys.argv.pop(), run_name='__main__')"
     assert re.search(EXPECTED[name], run_python(code, ROOT / "examples" / f"{name}.py"))

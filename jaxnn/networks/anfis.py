@@ -59,6 +59,14 @@ class ANFIS:
 
 
 @record
+class Info:
+    """The system that a step solved, before its memberships moved, and its mean squared error."""
+
+    solved: ANFIS
+    loss: Array
+
+
+@record
 class Run:
     """The best system that `fit` saw, and its mean squared errors after 0, 1, 2, ... epochs."""
 
@@ -177,12 +185,9 @@ def best_ridge(net: ANFIS, data: PyTree) -> float:
     return float(least_squares.cross_validate(jax.device_get(_moments(net, as_tables(data))))[0])
 
 
-def step(
-    net: ANFIS, data: PyTree, *, length: Any = 0.01, ridge: Any = 0.0
-) -> tuple[ANFIS, Bells, Array]:
+def step(net: ANFIS, data: PyTree, *, length: Any = 0.01, ridge: Any = 0.0) -> tuple[ANFIS, Info]:
     """Solves for the consequents, then moves the memberships by `length` down the gradient.
 
-    Gives the solved system, the moved memberships, and the solved system's mean squared error.
     The ridge draws each rule towards the one linear model that fits all rows.
     """
     x, y, weights = data = as_tables(data, as_jax_floats)
@@ -200,7 +205,8 @@ def step(
     )(shares)
     (slopes,) = pull_back(pulls)
     norm = jnp.sqrt(sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(slopes))) + 1e-30
-    return net, jax.tree.map(lambda w, g: w - length * g / norm, net.bells, slopes), error
+    moved = jax.tree.map(lambda w, g: w - length * g / norm, net.bells, slopes)
+    return dataclasses.replace(net, bells=moved), Info(net, error)
 
 
 @BoundedJit
@@ -209,9 +215,8 @@ def _fit(
 ) -> Run:
     def advance(epoch: Array, carry: Any) -> Any:
         bells, length, last, best, lowest, history = carry
-        solved, bells, loss = step(
-            dataclasses.replace(net, bells=bells), data, length=length, ridge=ridge
-        )
+        moved, info = step(dataclasses.replace(net, bells=bells), data, length=length, ridge=ridge)
+        solved, bells, loss = info.solved, moved.bells, info.loss
         score = (
             loss if valid is None else _mean_square(_outputs(solved, valid[0]) - valid[1], valid[2])
         )

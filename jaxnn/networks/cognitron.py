@@ -98,11 +98,14 @@ def apply(net: Cognitron, patterns: Any) -> Array:
     return signals(net, patterns)[-1]
 
 
-def step(net: Cognitron, pattern: Any, *, rate: Any = 16.0, idle_rate: Any = 2.0) -> Cognitron:
+def step(
+    net: Cognitron, pattern: Any, *, rate: Any = 16.0, idle_rate: Any = 2.0
+) -> tuple[Cognitron, Array]:
     """Shows one pattern. Only the most active cell of a vicinity learns, or all if none is active.
 
     A winner's a grows by rate c u, and its b by rate (c . u^2) / (2 c . u), where c is an equal
     share. An idle cell's a and b grow by idle_rate c u and idle_rate c . u, which cancel.
+    Gives the new network, and the last sheet's output before it learnt.
     """
     found, sheets = _signals(net, as_array(pattern)), []
     for sheet, u, output in zip(net.sheets, found, found[1:], strict=False):
@@ -116,13 +119,13 @@ def step(net: Cognitron, pattern: Any, *, rate: Any = 16.0, idle_rate: Any = 2.0
         inhibitory = winning * square / jnp.maximum(2 * mean, 1e-30) + idling * mean
         excitatory = (winning + idling)[..., None] * shares
         sheets.append(Sheet(sheet.excitatory + excitatory, sheet.inhibitory + inhibitory))
-    return Cognitron(tuple(sheets), net.lateral)
+    return Cognitron(tuple(sheets), net.lateral), found[-1]
 
 
 @BoundedJit
 def _fit(net: Cognitron, patterns: Array, epochs: Any, rates: dict[str, Any]) -> Cognitron:
     def show(number: Array, net: Cognitron) -> Cognitron:
-        return step(net, patterns[number % len(patterns)], **rates)
+        return step(net, patterns[number % len(patterns)], **rates)[0]
 
     return jax.lax.fori_loop(0, epochs * len(patterns), show, net)
 

@@ -3,7 +3,7 @@
 The winner's output moves by rate (y - u), Grossberg's rule, and so tends to the mean target of the
 rows that it wins (Hecht-Nielsen, 1987).
 
->>> import jax
+>>> import jax, numpy as np
 >>> key, x, y = jax.random.key(0), np.array([[0.0], [1.0], [8.0], [9.0]]), np.array([1, 3, 5, 9])
 >>> apply(fit(key, init(key, (x, y), 2), (x, y)), [[-5.0], [7.0]]).tolist()
 [[2.0], [7.0]]

@@ -56,25 +56,27 @@ def _decided(fields: Array, s: Array) -> Array:
 
 def step(
     key: Key, net: Memory, states: Any, *, temperature: Any = 0.0, simultaneous: bool = False
-) -> Array:
+) -> tuple[Array, Array]:
     """Updates every unit once: one at a time in a random order, or all together.
 
     A unit becomes +1 with the probability logistic(2 field / temperature). NaN or 0 is unknown.
+    Gives the new states, and how many units of each have changed.
     """
     states, weights = as_jax_floats(states, net.weights)
     s = jnp.where(jnp.isnan(states), 0, states).reshape(-1, len(weights)).T
     noise = temperature * jnp.arctanh(
         jnp.asarray(draws.noise(draws.fold(key, 1), s.shape), s.dtype)
     )
-    if simultaneous:
-        return _decided(product(weights, s) + noise, s).T.reshape(states.shape)
 
     def update(s: Array, unit: Array) -> tuple[Array, None]:
         return s.at[unit].set(_decided(product(weights[unit], s) + noise[unit], s[unit])), None
 
-    return jax.lax.scan(update, s, batching.shuffled(key, len(s), len(s)))[0].T.reshape(
-        states.shape
-    )
+    if simultaneous:
+        s = _decided(product(weights, s) + noise, s)
+    else:
+        s = jax.lax.scan(update, s, batching.shuffled(key, len(s), len(s)))[0]
+    later = s.T.reshape(states.shape)
+    return later, (later != states).sum(axis=-1)
 
 
 @BoundedJit
@@ -83,10 +85,10 @@ def _recall(
 ) -> Array:
     def sweep(carry: Any) -> Any:
         s, count, _ = carry
-        later = step(
+        later, changed = step(
             draws.fold(key, count), net, s, temperature=temperature, simultaneous=simultaneous
         )
-        return later, count + 1, jnp.any(later != s) | (temperature > 0)
+        return later, count + 1, jnp.any(changed > 0) | (temperature > 0)
 
     return jax.lax.while_loop(lambda carry: carry[2] & (carry[1] < sweeps), sweep, (s, 0, True))[0]
 

@@ -136,13 +136,15 @@ def u_matrix(net: Map) -> np.ndarray:
     return (totals / counts).reshape(net.prototypes.shape[:2])
 
 
-def _tallied(tallies: Array, flat: Array, x: Array, weights: Array, gaps: bool) -> Array:
-    """Adds the rows to their winners' sums, and their weights to the counts beside those."""
+def _tallied(
+    tallies: Array, flat: Array, x: Array, weights: Array, gaps: bool
+) -> tuple[Array, Array]:
+    """Adds the rows and their weights to their winners' tallies, and gives the winners too."""
     offsets, shares = x - flat.mean(axis=0, keepdims=True), weights[:, None]
     if gaps:
         offsets, shares = jnp.where(jnp.isnan(x), 0, offsets), jnp.where(jnp.isnan(x), 0, shares)
     winners = distances.nearest(flat, x, gaps=gaps).index
-    return tallies.at[winners].add(jnp.concatenate([offsets * shares, shares], axis=1))
+    return tallies.at[winners].add(jnp.concatenate([offsets * shares, shares], axis=1)), winners
 
 
 def _no_tallies(flat: Array, gaps: bool) -> Array:
@@ -155,19 +157,20 @@ def _means(net: Map, tallies: Array, radius: Array) -> Map:
     return _with_flat(net, jnp.where(counts > 1e-9 * counts.max(), means, net.flat))
 
 
-def _online(net: Map, x: Array, weights: Array, radius: Array, rate: Array) -> Map:
+def _online(net: Map, x: Array, weights: Array, radius: Array, rate: Array) -> tuple[Map, Array]:
     units = jnp.arange(len(net.flat), dtype=np.int32)
 
-    def show(columns: Array, shown: PyTree) -> tuple[Array, None]:
+    def show(columns: Array, shown: PyTree) -> tuple[Array, Array]:
         row, weight, radius, rate = shown
         pulls = jnp.where(jnp.isnan(row)[:, None], 0, row[:, None] - columns)
         winner = distances.first_smallest((pulls**2).sum(axis=0))
         apart = net.lattice.squared_distances(units, winner[None]).astype(row.dtype)
         share = jnp.minimum(weight * rate * jnp.exp(-jnp.minimum(apart / (2 * radius**2), 30)), 1)
-        return columns + share[None] * pulls, None
+        return columns + share[None] * pulls, winner
 
     shown = x, *(jnp.broadcast_to(each, len(x)) for each in (weights, radius, rate))
-    return _with_flat(net, jax.lax.scan(show, net.flat.T, shown)[0].T)
+    columns, winners = jax.lax.scan(show, net.flat.T, shown)
+    return _with_flat(net, columns.T), winners
 
 
 def _alike(net: Map, x: Any, weights: Any, *numbers: Any) -> tuple[Any, ...]:
@@ -185,13 +188,17 @@ def step(
     rate: Any = None,
     weights: Any = None,
     gaps: bool | None = None,
-) -> Map:
-    """One batch update from the rows of `x`; or with a `rate`, an online one from each."""
+) -> tuple[Map, Array]:
+    """One batch update from the rows of `x`; or with a `rate`, an online one from each.
+
+    Gives the new map, and the unit that won each row.
+    """
+    gaps = _has_gaps(x, gaps)
     net, x, weights, radius = jax.tree.map(jnp.asarray, _alike(net, x, weights, radius))
     if rate is not None:
         return _online(net, x, weights, radius, jnp.asarray(rate, x.dtype))
-    gaps = _has_gaps(x, gaps)
-    return _means(net, _tallied(_no_tallies(net.flat, gaps), net.flat, x, weights, gaps), radius)
+    tallies, winners = _tallied(_no_tallies(net.flat, gaps), net.flat, x, weights, gaps)
+    return _means(net, tallies, radius), winners
 
 
 @BoundedJit
@@ -212,7 +219,7 @@ def _fit_batches(
             )
             shares = jnp.where(seen + jnp.arange(size, dtype=np.int32) < count, shares, 0)
             first = jax.lax.rem(first + leap, np.int32(count))
-            return seen + size, first, _tallied(tallies, net.flat, rows, shares, gaps)
+            return seen + size, first, _tallied(tallies, net.flat, rows, shares, gaps)[0]
 
         wanted = jnp.where(number < _ORDERING_STEPS, sampled, count)
         first = (draws.fold(key, number)[0] % np.uint32(count)).astype(np.int32)
@@ -238,7 +245,7 @@ def _fit_online(
             x.dtype
         )
         radius = radii[0] * (radii[1] / radii[0]) ** jnp.minimum(done / 0.8, 1)
-        return _online(net, rows, shares, radius, rate * (1.02 - done) / 1.02)
+        return _online(net, rows, shares, radius, rate * (1.02 - done) / 1.02)[0]
 
     return jax.lax.fori_loop(np.int32(0), epochs, run_epoch, net)
 

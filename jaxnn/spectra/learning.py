@@ -72,7 +72,7 @@ def search(
 
     def read(genes: dict[str, Any]) -> Architecture:
         filters = (genes["filters"], 2 * genes["filters"]) if usual.filters else ()
-        hidden = tuple(genes["width"] >> layer for layer in range(genes["depth"]))
+        hidden = tuple(max(genes["width"] >> layer, 1) for layer in range(genes["depth"]))
         return Architecture(filters, hidden, genes["rate"], genes["dropout"])
 
     def settings(genes: dict[str, Any], _: Any, steps: int) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def search(
     filters = usual.filters[0] if usual.filters else 0
     space = genetic.Space(
         genes={
-            "width": genetic.Choice((64, 128, 256, 512, 1024)),
+            "width": genetic.Choice([usual.hidden[0] * 2**step // 4 or 1 for step in range(4)]),
             "depth": genetic.Integer(1, 3),
             "filters": genetic.Choice((8, 16, 24) if filters else (0,)),
             "rate": genetic.Real(5e-4, 0.01, log=True),

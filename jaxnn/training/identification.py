@@ -29,16 +29,9 @@ _BOLD_DECAY, _BOLD_GAIN, _BOLD_LEAD = 0.01, 4.0, 3.0
 _HORIZONS = (16, None)
 # With no input to steer it, a long run drifts out of phase, and would teach only the mean.
 _UNDRIVEN_HORIZONS = (2, 8)
-_DECAYS = (
-    10.0,
-    1.0,
-    30.0,
-    0.1,
-    3.0,
-    3.0,
-    10.0,
-    0.3,
-)  # times the mean squared error, whose terms are far from independent
+# Times the mean squared error, for cautious and bold restarts in turn. Errors that follow each
+# other closely say less than independent ones, which is why these are large.
+_DECAYS = np.column_stack([(10.0, 30.0, 3.0, 10.0), (1.0, 0.1, 3.0, 0.3)])
 _GAIN, _FLOOR = 0.3, 0.01
 _CLOSE = 10.0  # a restart with more than so many times the best squared error is left out
 
@@ -49,13 +42,11 @@ class Identified:
 
     Attributes:
         errors: of each restart in a free run; infinite if it diverged.
-        chosen: the numbers of the restarts that were averaged.
-        held_out: their average, as it was before it saw those samples.
+        held_out: the average of the chosen restarts, as it was before it saw those samples.
     """
 
     params: NARX
     errors: np.ndarray
-    chosen: np.ndarray
     held_out: NARX
 
 
@@ -165,6 +156,20 @@ def _averaged(members: Sequence[_Correction]) -> NARX:
     )
 
 
+def _sound_mean(
+    members: list[_Correction], fallback: _Correction, data: PyTree, records: Records
+) -> NARX:
+    """The mean of as many as run well together, since stable networks can have an unstable mean."""
+    means = [_averaged(members[:count]) for count in range(len(members), 0, -1)]
+    most = _CLOSE * errors(means[-1], data).mean()
+    sound = (
+        net
+        for net in (*means, fallback.plain())
+        if errors(net, data).mean() <= most and _is_steady(net, records)
+    )
+    return next(sound, means[-1])
+
+
 def _choose(scores: np.ndarray, is_bold: np.ndarray) -> np.ndarray:
     """The restarts that are near the best, in order. Bold ones count only if they clearly win."""
     if np.min(scores[is_bold], initial=np.inf) * _BOLD_LEAD > scores[~is_bold].min():
@@ -212,10 +217,8 @@ def fit(
     chosen = _choose(np.where(steady | ~steady.any(), scores, np.inf), is_bold)[:members]
     whole = cut(records, depth, long, 0)[0]
     final = _trained([trained[i] for i in chosen], decays[chosen], whole, epochs)
-    # Networks that are each stable can have an unstable mean, so the worst go until it is sound.
-    most = _CLOSE * errors(final[0].plain(), whole).mean()
-    while len(final) > 1 and not (
-        errors(mean := _averaged(final), whole).mean() <= most and _is_steady(mean, records)
-    ):
-        chosen, final = chosen[:-1], final[:-1]
-    return Identified(_averaged(final), scores, chosen, _averaged([trained[i] for i in chosen]))
+    return Identified(
+        _sound_mean(final, trained[chosen[0]], whole, records),
+        scores,
+        _averaged([trained[i] for i in chosen]),
+    )

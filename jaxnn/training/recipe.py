@@ -121,7 +121,13 @@ def init(key: Key, recipe: Recipe, task: Task) -> MLP:
     """An untrained network, in NumPy arrays. For Adam, its outputs start at zero."""
     if task.solver != "adam":
         plain = (task.n_inputs, *recipe.hidden, task.n_outputs)
-        return mlp.init(draws.fold(key, 1), plain, recipe.activations, dtype=np.float32)
+        return mlp.init(
+            draws.fold(key, 1),
+            plain,
+            recipe.activations,
+            initializer="nguyen_widrow",
+            dtype=np.float32,
+        )
     stage = features.init(
         draws.fold(key, 0), task.n_inputs, task.columns, recipe.waves, recipe.frequency
     )

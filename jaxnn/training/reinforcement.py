@@ -132,6 +132,7 @@ def _reinforce(
     limits: Limits,
     discount: Any,
     noise: Any,
+    exploration: Any,
     *,
     apply: Apply,
     copies: int,
@@ -158,7 +159,9 @@ def _reinforce(
 
         def objective(params: PyTree, *_: Any) -> Array:
             logs = log_probability(jax.vmap(apply, (None, 0))(params, seen), actions, noise)
-            return -jnp.mean((returns - baseline).astype(logs.dtype) * logs)
+            surprises = 0 if noise is not None else -jax.lax.stop_gradient(logs)
+            gains = (returns - baseline).astype(logs.dtype) + exploration * surprises
+            return -jnp.mean(gains * logs)
 
         agent = (
             descent.step(objective, state, None)[0],
@@ -179,6 +182,7 @@ def reinforce(
     horizon: int = 32,
     discount: Any = 0.99,
     noise: Any = None,
+    exploration: Any = 0.1,
     copies: int = 16,
     steps: Any = 500_000,
     target: Any = np.inf,
@@ -194,6 +198,8 @@ def reinforce(
         apply: `(params, observations) -> logits` of the actions, which are numbered from 0.
         horizon: the steps of each copy of the environment between updates.
         noise: if given, the action is the outputs plus Gaussian noise of this deviation.
+        exploration: the reward for the entropy of discrete actions, without which a policy often
+            settles before it has tried enough (Williams and Peng, 1991).
         rate, **settings: as in `backprop.init`.
     """
     arguments = (
@@ -202,7 +208,14 @@ def reinforce(
         Limits(steps, target, window),
     )
     return _reinforce(
-        draws.words(key), *arguments, discount, noise, apply=apply, copies=copies, horizon=horizon
+        draws.words(key),
+        *arguments,
+        discount,
+        noise,
+        exploration,
+        apply=apply,
+        copies=copies,
+        horizon=horizon,
     )
 
 

@@ -23,8 +23,10 @@ EXEMPT = {
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.filterwarnings("ignore:.*with another label")
-@parametrize_with_checks(ALL, expected_failed_checks=lambda estimator: EXEMPT)
+@parametrize_with_checks(ALL)
 def test_scikit_learn_checks(estimator, check):
+    if reason := EXEMPT.get(check.func.__name__):
+        pytest.xfail(reason)
     check(estimator)
 
 

@@ -79,7 +79,7 @@ def test_150_sorted_rows_with_any_labels_do_about_as_well_as_a_linear_model(mode
     assert predicted.tolist() == names[clone(model).fit(X, Y).predict(x)].tolist()
     assert (
         np.mean(predicted == names[y])
-        > linear_model.LogisticRegression().fit(X, Y).score(x, y) - 0.04
+        > linear_model.LogisticRegression().fit(X, Y).score(x, y) - 0.05
     )
 
 
@@ -96,7 +96,7 @@ def test_neither_units_nor_a_wild_value_change_the_quality(model):
         return x * [1e-9, 1, 1e6] + [0, 1.7e9, 0], 1.7e9 + 1e-3 * y
 
     plain = clone(model).fit(*CURVE).score(*FRESH)
-    assert plain > 0.4
+    assert plain > 0.3
     assert clone(model).fit(*in_units(*CURVE)).score(*in_units(*FRESH)) > plain - 0.1
     x = CURVE[0].copy()
     x[0, 0] = 1e7

@@ -13,7 +13,7 @@ DIGITS = load_digits()
 
 def test_the_idle_rule_is_balanced_and_a_winner_gains_half_the_rate():
     pattern, step = (RNG.random((5, 5)) < 0.5).astype("f"), jax.jit(cognitron.step)
-    idle = step(cognitron.init((5, 5), 1, lateral=False), pattern)
+    idle, _ = step(cognitron.init((5, 5), 1, lateral=False), pattern)
     (sheet,) = idle.sheets
     assert sheet.excitatory[2, 2] @ pattern.ravel() == pytest.approx(2 * pattern.mean())
     assert sheet.inhibitory[2, 2] == pytest.approx(2 * pattern.mean())
@@ -21,7 +21,7 @@ def test_the_idle_rule_is_balanced_and_a_winner_gains_half_the_rate():
     favoured = np.zeros((5, 5, 25), "f")
     favoured[2, 2] = pattern.ravel()
     net = cognitron.Cognitron((cognitron.Sheet(favoured, np.zeros((5, 5), "f")),), lateral=False)
-    (sheet,) = step(net, pattern).sheets
+    (sheet,) = step(net, pattern)[0].sheets
     assert sheet.inhibitory[2, 2] == pytest.approx(8) and sheet.inhibitory[2, 3] == 0
     np.testing.assert_allclose(sheet.excitatory[2, 2], pattern.ravel() * (1 + 16 / 25))
 

@@ -81,14 +81,16 @@ def test_both_rules_are_their_formulas_with_weights_and_gaps(topology, toroidal)
     )
     shares, flat = np.exp(-(apart**2) / 2 / 1.5**2), net.flat.copy()
     heard = shares[np.nansum((x[:, None] - flat) ** 2, axis=2).argmin(axis=1)].T * weights
-    batch = step(net, x, 1.5, weights=weights, gaps=True)
+    batch, _ = step(net, x, 1.5, weights=weights, gaps=True)
     np.testing.assert_allclose(
         batch.flat, heard @ np.nan_to_num(x) / (heard @ ~np.isnan(x)), atol=1e-5
     )
     for row, weight in zip(x, weights, strict=True):
         pulls = np.nan_to_num(row - flat)
         flat += 0.3 * weight * shares[(pulls**2).sum(axis=1).argmin()][:, None] * pulls
-    np.testing.assert_allclose(step(net, x, 1.5, rate=0.3, weights=weights).flat, flat, atol=1e-5)
+    np.testing.assert_allclose(
+        step(net, x, 1.5, rate=0.3, weights=weights)[0].flat, flat, atol=1e-5
+    )
     assert not toroidal or set(np.bincount(net.lattice.neighbors[0])) == {
         6 if topology[0] == "h" else 8
     }

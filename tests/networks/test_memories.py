@@ -29,7 +29,7 @@ def test_energy_never_rises_one_at_a_time(rule):
     for count in (3, 10, 25):
         net, s = hopfield.store(signs(count, 30), rule), signs(100, 30)
         energies = [hopfield.energy(net, s)] + [
-            hopfield.energy(net, s := step(key, net, s)) for key in KEYS[:5]
+            hopfield.energy(net, s := step(key, net, s)[0]) for key in KEYS[:5]
         ]
         assert np.diff(energies, axis=0).max() < 1e-4 and (energies[-1] < energies[0]).all()
 

@@ -93,7 +93,9 @@ def test_peaks_a_search_and_a_fragment_without_examples(monkeypatch):
     (x, y), groups = peaks(201, 0), np.arange(201) // 4
     y = np.where(np.arange(201)[:, None] < 200, y, np.nan)
     with pytest.warns(UserWarning, match="Not learnt.*iodide"):
-        model = FragmentClassifier(["water loss", "iodide"], search_time=20, **QUICK)
+        model = FragmentClassifier(
+            ["water loss", "iodide"], hidden_layer_sizes=32, search_time=20, **QUICK
+        )
         monkeypatch.setattr(
             jaxnn.genetic, "make_budget", lambda *_: jaxnn.genetic.Budget(1, np.inf)
         )

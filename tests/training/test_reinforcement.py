@@ -43,6 +43,7 @@ def test_the_expected_reinforce_update_is_the_gradient_of_the_reward():
         bandit,
         copies=50_000,
         horizon=1,
+        exploration=0.0,
         steps=1,
         optimizer=optax.sgd,
         rate=1.0,
