@@ -22,7 +22,7 @@ _CENTRE, _SURROUND = 0.7, 1.6  # the contrast layer's deviations, in pixels
 _BLUR, _RING = 1.2, 0.8  # a C-cell's deviation, and what its ring, twice as wide, takes away
 _FAINT = 0.05  # of the strongest patch
 _TAPER = 0.7
-_NARROW_PATCH = 100  # for wider ones, a CPU multiplies copied patches faster than it convolves
+_NARROW_PATCH = 500  # for wider ones, a CPU multiplies copied patches faster than it convolves
 
 
 @record
@@ -102,6 +102,9 @@ def patches(u: Array, side: int, margin: int) -> Array:
     xp = namespace(u)
     u = xp.pad(u, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
     height, width = u.shape[1] - side + 1, u.shape[2] - side + 1
+    if height * width < side * side:  # whichever takes fewer slices
+        cuts = [u[:, i : i + side, j : j + side] for i in range(height) for j in range(width)]
+        return xp.stack(cuts, axis=1).reshape(len(u), height, width, -1)
     shifts = [u[:, i : i + height, j : j + width] for i in range(side) for j in range(side)]
     return xp.concatenate(shifts, axis=-1)
 
@@ -111,15 +114,18 @@ def similarity(planes: Array, u: Array, margin: int) -> tuple[Array, Array]:
     side, planes = planes.shape[1], planes.astype(u.dtype)
     c = window(side).astype(u.dtype)[None] ** 2
     flat, spread = planes.reshape(len(planes), -1), np.repeat(c.ravel(), u.shape[-1])
-    energies = patches((u**2).sum(axis=-1, keepdims=True), side, margin)
-    v = jnp.sqrt(jnp.maximum(energies @ c.ravel(), 1e-30))[..., None]
+
+    def correlate(signal: Array, kernels: Array) -> Array:
+        layout, margins = ("NHWC", "OHWI", "NHWC"), [(margin, margin)] * 2
+        return jax.lax.conv_general_dilated(
+            signal, kernels, (1, 1), margins, dimension_numbers=layout
+        )
+
+    v = jnp.sqrt(jnp.maximum(correlate((u**2).sum(axis=-1, keepdims=True), c), 1e-30))
     if flat.shape[1] > _NARROW_PATCH:
         sums = (patches(u, side, margin) * spread[None, None, None]) @ flat.T
     else:
-        layout = "NHWC", "OHWI", "NHWC"
-        sums = jax.lax.conv_general_dilated(
-            u, planes * c, (1, 1), [(margin, margin)] * 2, dimension_numbers=layout
-        )
+        sums = correlate(u, planes * c)
     norms = jnp.sqrt((flat**2 * spread[None]).sum(axis=1) + 1e-30)
     return sums / norms[None, None, None] / v, v
 

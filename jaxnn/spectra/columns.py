@@ -90,7 +90,7 @@ def _units(titles: list[Row]) -> tuple[str, str, bool]:
 def parse(text: str, title: str) -> Spectrum:
     """The one run of rows that hold two numbers. Text may stand above and below it."""
     lines = text.split("\n")
-    sample = lines[:: len(lines) // 200 + 1]
+    sample = [line for line in lines if line.strip()][:: len(lines) // 200 + 1]
     separator = max(
         _SEPARATORS, key=lambda s: sum(_is_pair(cells) for _, cells in _rows(sample, s))
     )

@@ -144,6 +144,10 @@ def test_doubtful_columns_are_refused(text, message):
         read(text)
 
 
+def test_a_long_file_with_every_other_line_empty():
+    assert len(read("".join(f"{i},{i % 7}\n\n" for i in range(150)))[0].x) == 150
+
+
 def test_a_folder_gives_the_good_and_lists_the_rest():
     Path("all/deeper").mkdir(parents=True)
     for name, text in {
