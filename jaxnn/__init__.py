@@ -28,7 +28,8 @@ from jaxnn.networks import (
     recurrent,
     som,
 )
-from jaxnn.structure import capacity, cascade, cover, genetic, pareto, pruning
+from jaxnn.search import genetic, pareto
+from jaxnn.structure import capacity, cascade, cover, pruning
 from jaxnn.training import (
     backprop,
     hybrid,

@@ -24,7 +24,7 @@ if processes > 1:
 
 from jaxnn import genetic, losses, mlp, population
 from jaxnn.io import files
-from jaxnn.structure import generations
+from jaxnn.search import generations
 from jaxnn.training.trainer import Trainer
 from tests.helpers import KEY, REGRESSION, curve
 

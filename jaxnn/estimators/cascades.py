@@ -11,7 +11,8 @@ from jaxnn.estimators import tables
 from jaxnn.estimators.base import Predictor, Regressor, SoftClassifier, parameters
 from jaxnn.estimators.targets import Classes, Target
 from jaxnn.networks import graph
-from jaxnn.structure import cascade, problems
+from jaxnn.search import problems
+from jaxnn.structure import cascade
 
 
 def _best_size(scores: np.ndarray, weights: np.ndarray, target: Target) -> int | None:

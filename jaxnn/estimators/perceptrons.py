@@ -15,7 +15,7 @@ from jaxnn.estimators.base import Regressor, SoftClassifier, is_auto, parameters
 from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
-from jaxnn.structure import problems
+from jaxnn.search import problems
 from jaxnn.training import population, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.recipe import Recipe, Task

@@ -16,10 +16,10 @@ from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.estimators.perceptrons import BaseMLP, MLPClassifier, MLPRegressor
 from jaxnn.estimators.targets import Numbers, Target
 from jaxnn.networks.mlp import MLP
-from jaxnn.structure import bagging, genetic, problems, results, spaces
-from jaxnn.structure.racing import Course
-from jaxnn.structure.results import Result, Trial
-from jaxnn.structure.spaces import MLPSpace
+from jaxnn.search import bagging, genetic, problems, results, spaces
+from jaxnn.search.racing import Course
+from jaxnn.search.results import Result, Trial
+from jaxnn.search.spaces import MLPSpace
 from jaxnn.training import committee, recipe
 from jaxnn.training.chunks import Job
 

@@ -7,7 +7,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from jaxnn.plot.common import BLUE, GREY, ORANGE, axes
-from jaxnn.structure.results import Result
+from jaxnn.search.results import Result
 
 
 def _histories(model: Any) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from jaxnn.core.splits import Split
 from jaxnn.estimators import ensembles
 from jaxnn.networks import convolution, mlp
 from jaxnn.networks.convolution import ConvNet
-from jaxnn.structure import genetic
+from jaxnn.search import genetic
 from jaxnn.training import population, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.trainer import Trainer

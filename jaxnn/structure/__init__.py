@@ -1,1 +1,1 @@
-"""Methods that choose the network."""
+"""Methods that find a minimal network: covers, growing, pruning and capacity."""

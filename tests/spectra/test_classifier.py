@@ -99,7 +99,7 @@ def test_peaks_a_search_and_a_fragment_without_examples(monkeypatch):
         monkeypatch.setattr(
             jaxnn.genetic, "make_budget", lambda *_: jaxnn.genetic.Budget(1, np.inf)
         )
-        monkeypatch.setattr(jaxnn.structure.racing, "_MOST_EPOCHS", 15)
+        monkeypatch.setattr(jaxnn.search.racing, "_MOST_EPOCHS", 15)
         model.fit(x, y, groups)
     assert model.preprocessing_.is_peaks and model.not_learnt_ == ["iodide"]
     assert np.mean(model.predict(7 * peaks(100, 1)[0]) == peaks(100, 1)[1]) > 0.98

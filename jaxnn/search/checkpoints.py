@@ -14,9 +14,9 @@ import numpy as np
 from jaxnn.core import draws
 from jaxnn.core.records import PyTree, is_array
 from jaxnn.io import files
-from jaxnn.structure import evolution
-from jaxnn.structure.results import Trial
-from jaxnn.structure.spaces import Space
+from jaxnn.search import evolution
+from jaxnn.search.results import Trial
+from jaxnn.search.spaces import Space
 from jaxnn.training import placement
 from jaxnn.training.grouping import Group
 from jaxnn.training.padding import Shape

@@ -3,7 +3,7 @@
 It runs on the host, in NumPy, and no function changes its arguments.
 
 >>> import jax
->>> from jaxnn.structure.genes import Real
+>>> from jaxnn.search.genes import Real
 >>> state = init(jax.random.key(0), {"x": Real(-5, 5)})
 >>> for _ in range(20):
 ...     candidates, state = ask(state)
@@ -21,9 +21,9 @@ from numpy.typing import ArrayLike
 
 from jaxnn.core import checks, draws
 from jaxnn.core.records import Key
-from jaxnn.structure import genes as gene_kinds
-from jaxnn.structure import pareto
-from jaxnn.structure.genes import Candidate, Choice, Genes, Real
+from jaxnn.search import genes as gene_kinds
+from jaxnn.search import pareto
+from jaxnn.search.genes import Candidate, Choice, Genes, Real
 
 _BREEDING_TRIES = 20
 _BELOW_ONE = np.nextafter(1.0, 0.0)

@@ -11,10 +11,10 @@ from jaxnn.core import draws, schedules
 from jaxnn.core.records import Key, PyTree
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
-from jaxnn.structure import pareto, results
-from jaxnn.structure.genes import Candidate
-from jaxnn.structure.results import Trial
-from jaxnn.structure.spaces import Space
+from jaxnn.search import pareto, results
+from jaxnn.search.genes import Candidate
+from jaxnn.search.results import Trial
+from jaxnn.search.spaces import Space
 from jaxnn.training import grouping, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.trainer import Trainer

@@ -12,7 +12,7 @@ from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key, PyTree
 from jaxnn.core.splits import Split
 from jaxnn.networks.mlp import MLP
-from jaxnn.structure.spaces import MLPSpace, Space
+from jaxnn.search.spaces import MLPSpace, Space
 from jaxnn.training import recipe
 
 _CLASSIFICATION = (losses.cross_entropy, losses.brier, losses.error_rate)

@@ -28,8 +28,8 @@ from jaxnn.core import checks, draws
 from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.losses import Loss
 from jaxnn.core.records import Key, PyTree
-from jaxnn.structure import checkpoints, generations, problems, racing
-from jaxnn.structure.evolution import (
+from jaxnn.search import checkpoints, generations, problems, racing
+from jaxnn.search.evolution import (
     OPERATORS,
     Operators,
     State,
@@ -41,11 +41,11 @@ from jaxnn.structure.evolution import (
     tournament,
     uniform_crossover,
 )
-from jaxnn.structure.generations import Budget
-from jaxnn.structure.genes import Choice, Integer, Real
-from jaxnn.structure.problems import Problem
-from jaxnn.structure.results import Result, Trial
-from jaxnn.structure.spaces import MLPSpace, Space
+from jaxnn.search.generations import Budget
+from jaxnn.search.genes import Choice, Integer, Real
+from jaxnn.search.problems import Problem
+from jaxnn.search.results import Result, Trial
+from jaxnn.search.spaces import MLPSpace, Space
 from jaxnn.training import recipe
 from jaxnn.training.trainer import Trainer
 

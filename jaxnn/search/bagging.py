@@ -16,10 +16,10 @@ from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
-from jaxnn.structure import problems, racing, results, spaces
-from jaxnn.structure.generations import Budget
-from jaxnn.structure.racing import Course
-from jaxnn.structure.results import Result
+from jaxnn.search import problems, racing, results, spaces
+from jaxnn.search.generations import Budget
+from jaxnn.search.racing import Course
+from jaxnn.search.results import Result
 from jaxnn.training import recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.recipe import Recipe, Task

@@ -13,7 +13,7 @@ import pytest
 
 import jaxnn
 from jaxnn import genetic, losses, mlp
-from jaxnn.structure import problems, racing, spaces
+from jaxnn.search import problems, racing, spaces
 from jaxnn.training import recipe
 from jaxnn.training.trainer import Trainer
 from tests.helpers import KEY, REGRESSION, assert_close, blobs, curve
@@ -268,9 +268,9 @@ def test_a_time_limit_ends_the_search(found):
 
 
 def test_no_time_at_all_gives_a_model_or_says_so(found, monkeypatch):
-    monkeypatch.setattr("jaxnn.structure.generations._GRACE", 60)
+    monkeypatch.setattr("jaxnn.search.generations._GRACE", 60)
     assert [trial.outcome for trial in search(max_time=1e-6).trials] == ["finished"]
-    monkeypatch.setattr("jaxnn.structure.generations._GRACE", 0)
+    monkeypatch.setattr("jaxnn.search.generations._GRACE", 0)
     with pytest.raises(TimeoutError, match="before any network"):
         search(max_time=1e-6)
 

@@ -13,7 +13,7 @@ from jaxnn.core.losses import Objective
 from jaxnn.core.records import Key, PyTree
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
-from jaxnn.structure.genes import Candidate, Choice, Gene, Genes, Integer, Real
+from jaxnn.search.genes import Candidate, Choice, Gene, Genes, Integer, Real
 from jaxnn.training import recipe
 from jaxnn.training.recipe import Recipe, Task
 

@@ -3,7 +3,7 @@ import pytest
 
 from jaxnn import genetic, pareto
 from jaxnn.core import draws
-from jaxnn.structure.genes import Choice, Integer, Real
+from jaxnn.search.genes import Choice, Integer, Real
 from tests.helpers import KEY
 
 BOWL = {f"x{i}": Real(-1, 1) for i in range(6)}

@@ -11,11 +11,11 @@ import numpy as np
 from jaxnn.core import draws
 from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
-from jaxnn.structure import evolution, racing, results
-from jaxnn.structure.checkpoints import Progress
-from jaxnn.structure.evolution import Operators
-from jaxnn.structure.racing import Course, Runner
-from jaxnn.structure.results import Result, Trial
+from jaxnn.search import evolution, racing, results
+from jaxnn.search.checkpoints import Progress
+from jaxnn.search.evolution import Operators
+from jaxnn.search.racing import Course, Runner
+from jaxnn.search.results import Result, Trial
 from jaxnn.training import placement
 
 _INHERITING = 0.8  # the rest start afresh, which keeps judging the genes themselves

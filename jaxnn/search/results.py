@@ -8,7 +8,7 @@ import numpy as np
 from jaxnn.core import activations
 from jaxnn.core.records import PyTree
 from jaxnn.networks import mlp
-from jaxnn.structure.genes import Candidate
+from jaxnn.search.genes import Candidate
 
 FINISHED, DROPPED, DIVERGED, CUT_SHORT = "finished", "dropped", "diverged", "cut short"
 

@@ -1,0 +1,1 @@
+"""The genetic search: genes, variation, selection, checkpoints and results."""
