@@ -28,7 +28,7 @@ from jaxnn.networks import (
     recurrent,
     som,
 )
-from jaxnn.search import genetic, pareto
+from jaxnn.search import genetic, genomes, pareto, variation
 from jaxnn.structure import capacity, cascade, cover, pruning
 from jaxnn.training import (
     backprop,
@@ -43,10 +43,10 @@ from jaxnn.training import (
 __all__ = [
     "Status", "activations", "anfis", "art", "backprop", "capacity", "cascade", "cognitron",
     "competitive", "convolution", "count_weights", "counterpropagation", "cover", "distances",
-    "features", "genetic", "graph", "hopfield", "hybrid", "identification", "initializers", "load",
+    "features", "genetic", "genomes", "graph", "hopfield", "hybrid", "identification", "initializers", "load",
     "losses", "lvq", "marquardt", "mlp", "narx", "neocognitron", "pareto", "perceptron",
     "population", "pruning", "rbf", "rbm", "recurrent", "reinforcement", "save", "schedules",
-    "seeding", "som", "to_c",
+    "seeding", "som", "to_c", "variation",
 ]  # fmt: skip
 
 

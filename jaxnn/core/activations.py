@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core.records import Array
+from jaxnn.core.records import Array, PyTree
 
 Activation = str | Callable[[Array], Array]
 
@@ -27,6 +27,22 @@ def step(z: Array) -> Array:
 def _exponential_linear(z: Array, alpha: float, scale: float) -> Array:
     # As `jax.nn.elu`, but `exp` costs a CPU half as much as `expm1`.
     return scale * jnp.where(z > 0, z, alpha * (jnp.exp(jnp.where(z > 0, 0, z)) - 1))
+
+
+def gaussian(z: Array) -> Array:
+    """The bump exp(-z^2)."""
+    return jnp.exp(-z * z)
+
+
+def cycle(t: Array) -> Array:
+    """A cubic spline within 0.02 of cos(2 pi t), at a small part of the cost."""
+    s = 2 * jnp.abs(t - jnp.round(t))
+    return 1 + s * s * (4 * s - 6)
+
+
+def wave(z: Array) -> Array:
+    """The periodic unit, within 0.02 of cos(z)."""
+    return cycle(z * (0.5 / np.pi))
 
 
 # A gain g asks for weights of variance g / fan-in (He); None asks for Glorot's rule.
@@ -46,6 +62,9 @@ _TABLE: dict[str, tuple[Callable[[Array], Array], float | None]] = {
     "silu": (jax.nn.silu, 2.5),
     "mish": (jax.nn.mish, 2.1),
     "softplus": (jax.nn.softplus, 1.5),
+    "abs": (jnp.abs, 1.0),
+    "gaussian": (gaussian, None),
+    "wave": (wave, None),
 }
 NAMES = tuple(_TABLE)
 
@@ -63,7 +82,10 @@ def get(activation: Activation) -> Callable[[Array], Array]:
     return _TABLE[activation][0]
 
 
-def name(activation: Activation) -> str:
+def name(activation: Activation | tuple[Activation, ...]) -> str:
+    """A name to show, such as "tanh", or "abs/tanh" for a layer whose units differ."""
+    if isinstance(activation, tuple):
+        return "/".join(sorted(set(map(name, activation))))
     return activation if isinstance(activation, str) else getattr(activation, "__name__", "custom")
 
 
@@ -84,16 +106,27 @@ def acts_on_each_unit(activation: Activation) -> bool:
         return False
 
 
-def evaluate(activation: Activation, z: Array) -> Array:
-    """Applies `activation` to net inputs laid out as (units, rows)."""
+def evaluate(activation: Activation | tuple[Activation, ...], z: Array) -> Array:
+    """Applies `activation`, or one for each unit, to net inputs laid out as (units, rows)."""
+    if isinstance(activation, tuple):
+        options = tuple(dict.fromkeys(activation))
+        return choose(options, np.array([options.index(f) for f in activation], np.int32), z)
     # A user's function expects units on the last axis.
     return activation(z.T).T if callable(activation) else get(activation)(z)
 
 
+def _switch(choice: Array, branches: list[Callable[[Array], PyTree]], z: Array) -> PyTree:
+    if not jnp.ndim(choice):
+        return jax.lax.switch(choice, branches, z)
+    choices = jnp.broadcast_to(choice[:, None], z.shape)
+    results = [branch(z) for branch in branches]
+    return jax.tree.map(lambda *cases: jax.lax.select_n(choices, *cases), *results)
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def choose(options: tuple[Activation, ...], choice: Array, z: Array) -> Array:
-    """Evaluates `options[choice]`, where `choice` is traced."""
-    return jax.lax.switch(choice, [functools.partial(evaluate, f) for f in options], z)
+    """Evaluates `options[choice]`, where `choice` is traced: one number, or one for each unit."""
+    return _switch(choice, [functools.partial(evaluate, f) for f in options], z)
 
 
 @choose.defjvp
@@ -105,6 +138,5 @@ def _choose_jvp(
         return jax.jvp(functools.partial(evaluate, activation), (z,), (jnp.ones_like(z),))
 
     choice, z = primals
-    branches = [functools.partial(value_and_slope, f) for f in options]
-    value, slope = jax.lax.switch(choice, branches, z)
+    value, slope = _switch(choice, [functools.partial(value_and_slope, f) for f in options], z)
     return value, slope * tangents[1]

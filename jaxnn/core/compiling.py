@@ -1,6 +1,7 @@
 """`jit` with a bounded memory, and the options under which a CPU compiles."""
 
 import contextlib
+import enum
 import functools
 import math
 from collections.abc import Callable, Hashable
@@ -19,8 +20,16 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,  # for small work, or where each core has its own
     "xla_cpu_prefer_vector_width": 512,
 }
-# Compiles in a third of the time, and runs up to twice as long.
-_BRIEF_OPTIONS = {"xla_cpu_use_fusion_emitters": False}
+_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False}
+
+
+class Effort(enum.Enum):
+    """How hard a CPU's compiler works on a program."""
+
+    FULL = enum.auto()
+    BRIEF = enum.auto()  # compiles in a third of the time, and runs up to twice as long
+    LEAST = enum.auto()  # compiles in a sixth of the time, and runs up to ten times as long
+
 
 with jax.ensure_compile_time_eval():  # in case this module is first imported under a `jit`
     _UNTRACED = jax.extend.core.get_opaque_trace_state()
@@ -39,10 +48,11 @@ def signature(tree: PyTree) -> Hashable:
 
 
 @functools.cache
-def cpu_options(brief: bool) -> dict[str, Any]:
-    """The wishes below that this XLA knows. Its options come and go, and are only for speed."""
+def cpu_options(effort: Effort) -> dict[str, Any]:
+    """The wishes above that this XLA knows. Its options come and go, and are only for speed."""
     lowered = jax.jit(lambda x: x).lower(np.int32(0))
-    for options in [_CPU_OPTIONS | _BRIEF_OPTIONS] * brief + [_CPU_OPTIONS]:
+    usual = _CPU_OPTIONS | ({"xla_backend_optimization_level": 0} if effort is Effort.LEAST else {})
+    for options in [usual] if effort is Effort.FULL else [usual | _OLD_EMITTERS, usual]:
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             lowered.compile(options)
             return options
@@ -66,7 +76,7 @@ class BoundedJit:
 
             is_small = sum(math.prod(shape) for shape, _ in signature[1]) <= _SMALL_NUMBERS
             hurries = is_outermost and is_small and jax.default_backend() == "cpu"
-            return jax.jit(program, compiler_options=cpu_options(brief=True) if hurries else None)
+            return jax.jit(program, compiler_options=cpu_options(Effort.BRIEF) if hurries else None)
 
         self._programs = functools.lru_cache(maxsize=KEPT_PROGRAMS)(new_program)
 

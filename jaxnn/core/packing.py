@@ -121,6 +121,17 @@ def partition(
 
 
 def count_weights(params: PyTree) -> int:
-    """How many floating-point numbers `params` holds."""
+    """How many live weights a model has: the floating-point numbers in it that are not zero.
+
+    Args:
+        params: any pytree.
+
+    Returns:
+        The count by which a search, `max_weights` and `n_weights_` measure size.
+
+    >>> count_weights({"weights": np.array([0.5, 0.0, -2.0]), "order": np.array([2, 1])})
+    2
+    """
     arrays = filter(is_array, jax.tree.leaves(params))
-    return sum(leaf.size for leaf in arrays if jnp.issubdtype(leaf.dtype, jnp.floating))
+    floats = (np.asarray(leaf) for leaf in arrays if jnp.issubdtype(leaf.dtype, jnp.floating))
+    return sum(int(np.count_nonzero(leaf)) for leaf in floats)

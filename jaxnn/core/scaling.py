@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class Scaling:
         z = x - center
         z *= factor
         return xp.where(tamed, 2 * xp.arcsinh(z / 2), z) if any(self.tamed) else z
+
+    def of(self, columns: Iterable[int]) -> "Scaling":
+        """The scaling of these columns alone."""
+        return _gathered([(self.center[i], self.factor[i], self.tamed[i]) for i in columns])
 
     def undo(self, z: np.ndarray) -> np.ndarray:
         """The values that scale to `z`, on the host."""

@@ -122,8 +122,14 @@ class TableEstimator(Estimator):
 
     @property
     def n_weights_(self) -> int:
-        """Every learnt number that is needed to predict."""
+        """Every nonzero learnt number that is needed to predict."""
         return packing.count_weights(self.network_)
+
+    @property
+    def used_features_(self) -> np.ndarray:
+        """The names, or else the numbers, of the columns it needs. A frame may lack the others."""
+        used = np.flatnonzero([column.is_used for column in self.encoder_.columns])
+        return self.feature_names_in_[used] if hasattr(self, "feature_names_in_") else used
 
     def _adopt(self, table: Any, encoder: TableEncoder, **fitted: Any) -> None:
         """`_replace`, with the attributes that describe the table."""

@@ -10,17 +10,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from jaxnn.core import checks
-from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
 from jaxnn.estimators import tables
-from jaxnn.estimators.base import Data, Examples, Predictor
+from jaxnn.estimators.base import Examples, Predictor
 from jaxnn.estimators.tables import TableEncoder
-from jaxnn.estimators.targets import Classes, Target
+from jaxnn.estimators.targets import Target
 from jaxnn.networks.mlp import MLP
 from jaxnn.training import committee, recipe
 from jaxnn.training.epochs import Run
-
-_CALIBRATION_ROWS = 1024  # for each member
 
 # Kept beside the estimators, so that copying, pickling and saving never meet a device array.
 _committees: weakref.WeakKeyDictionary[Any, tuple[Any, committee.Committee]] = (
@@ -75,19 +72,3 @@ def sound(runs: Sequence[Run]) -> list[int]:
             stacklevel=3,
         )
     return kept or list(range(len(runs)))
-
-
-def calibrated(
-    nets: Sequence[MLP], splits: Sequence[Split], data: Data, valid: Data | None, target: Target
-) -> tuple[MLP, ...]:
-    """Sharpens classifiers alike, so that their probabilities fit the rows each one held out."""
-    if not isinstance(target, Classes) or not (valid or all(split.holds_out for split in splits)):
-        return tuple(nets)
-    data = valid or data
-    samples = [rows[:: len(rows) // _CALIBRATION_ROWS + 1] for _, rows in splits]
-    rows, places = np.unique(np.concatenate(samples), return_inverse=True)
-    members = np.repeat(np.arange(len(nets)), list(map(len, samples)))
-    x = data[0][rows, : nets[0].sizes[0]]  # without any spare columns
-    logits = committee.gather(nets).outputs(x)[members, places]
-    factor = target.sharpness(logits, *(part[rows][places] for part in data[1:]))
-    return tuple(recipe.rescale_outputs(net, factor) for net in nets)

@@ -16,6 +16,7 @@ from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
 from jaxnn.search import problems
+from jaxnn.tabular.ensembles import calibrated
 from jaxnn.training import population, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.recipe import Recipe, Task
@@ -160,7 +161,7 @@ class BaseMLP(Ensemble):
         jobs = [jobs[number] for number in ensembles.sound([job.run for job in jobs])]
         nets = tuple(_without_spare_inputs(job.run.params, encoder.n_outputs) for job in jobs)
         splits = [Split(job.rows, job.valid_rows) for job in jobs]
-        nets = ensembles.calibrated(nets, splits, data, valid, target)
+        nets = calibrated(nets, splits, data, valid, task)
         self._adopt(examples.table, encoder, target_=target, network_=nets, **_records(jobs))
         return self
 

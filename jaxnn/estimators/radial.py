@@ -21,6 +21,7 @@ from jaxnn.estimators.base import (
 from jaxnn.estimators.targets import Classes, Labels, Numbers, Target
 from jaxnn.networks import rbf
 from jaxnn.networks.rbf import RBF
+from jaxnn.tabular import ensembles
 from jaxnn.training import backprop, hybrid
 
 MOST_CENTERS = 8192
@@ -53,7 +54,7 @@ def _with_logits(net: RBF, data: Data, target: Target) -> RBF:
     """Rescales outputs that were fitted to zeros and ones into logits."""
     factor, rows = _LOGIT, slice(None, None, len(data[0]) // 4096 + 1)
     if isinstance(target, Classes):
-        factor *= target.sharpness(
+        factor *= ensembles.inverse_temperature(
             _LOGIT * rbf.apply(net, data[0][rows]), *(d[rows] for d in data[1:])
         )
     assert net.bias is not None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -9,81 +10,73 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxnn.core import draws
 from jaxnn.core.records import Key
-from jaxnn.core.splits import Split
 from jaxnn.estimators import ensembles
 from jaxnn.estimators.base import Data, Regressor, SoftClassifier, parameters
 from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.estimators.perceptrons import BaseMLP, MLPClassifier, MLPRegressor
-from jaxnn.estimators.targets import Numbers, Target
+from jaxnn.estimators.tables import TableEncoder
+from jaxnn.estimators.targets import Numbers
 from jaxnn.networks.mlp import MLP
-from jaxnn.search import bagging, genetic, problems, results, spaces
-from jaxnn.search.racing import Course
+from jaxnn.search import genetic, grading, spaces
+from jaxnn.search.problems import Problem
 from jaxnn.search.results import Result, Trial
-from jaxnn.search.spaces import MLPSpace
-from jaxnn.training import committee, recipe
-from jaxnn.training.chunks import Job
+from jaxnn.search.settings import Settings
+from jaxnn.search.spaces import MLPSpace, SparseSpace
 
-_SEARCH_SHARE = 0.6  # of `max_time`; the final members get the rest
-_WRAP_UP = 0.3  # seconds
 _MEASURED_ROWS = 20_000
 _LM_SPACE, _LM_EPOCHS = MLPSpace(depth=(1, 2), width=(1, 16), activation=("tanh", "silu")), 60
 
 
-def _final_networks(
-    members: list[Job], found: Result, course: Course
-) -> tuple[list[MLP], list[Split]]:
-    """The networks to average, and their splits. The search's best make up a shortage."""
-    nets = [recipe.fold_gains(job.run.params) for job in members]
-    splits = [Split(job.rows, job.valid_rows) for job in members]
-    if len(nets) < bagging.MEMBERS // 2:
-        best = min((t for t in found.trials if t.networks), key=lambda trial: trial.score)
-        nets += best.networks
-        splits += course.folds
-    return nets, splits
+def _measure_front(found: Result, data: Data, target: Numbers) -> dict[str, list[float]]:
+    """Each regressor's validation RMSE and largest residual, in the target's units."""
+    numbers = found.front_numbers
+    sample = np.arange(0, len(data[0]), len(data[0]) // _MEASURED_ROWS + 1)
+    rows = np.union1d(sample, found.valid_rows)
+    nets = [found.trials[number].network for number in numbers]
+    residuals = (grading.outputs(nets, data[0][rows]) - data[1][rows]) * target.spread
+    weights = data[2][found.valid_rows] if len(data) > 2 else None
+    squares = np.average(residuals[:, np.searchsorted(rows, found.valid_rows)] ** 2, 1, weights)
+    columns = np.full((2, len(found.trials)), np.nan)
+    columns[:, numbers] = np.sqrt(squares).max(axis=1), np.abs(residuals).max(axis=(1, 2))
+    return {"rmse": columns[0].tolist(), "max_error": columns[1].tolist()}
 
 
-def _examine_front(
-    found: Result, fold: Split, data: Data, valid: Data | None, target: Target
-) -> tuple[Result, dict[str, list[Any]]]:
-    """Calibrates the front's classifiers, or measures its regressors in the target's units."""
-    data, rows, front = valid or data, fold.valid, results.front_of(found.trials)
-    gathered = committee.gather([found.trials[number].network for number in front])
-    trials, misses = list(found.trials), {}
-    if isinstance(target, Numbers):
-        x, y, *weights = (part[rows] for part in data)
-        squares = np.average(
-            (gathered.outputs(x) - y) ** 2, axis=1, weights=weights[0] if weights else None
-        )
-        every = slice(None, None, len(data[0]) // _MEASURED_ROWS + 1)
-        worst = np.abs(gathered.outputs(data[0][every]) - data[1][every]).max(axis=1)
-        for name, values in (("rmse", np.sqrt(squares)), ("max_error", worst)):
-            measured = dict(zip(front, (values * target.spread).max(axis=1).tolist(), strict=True))
-            misses[name] = [measured.get(number, np.nan) for number in range(len(trials))]
-    elif valid or fold.holds_out:
-        for number, logits in zip(front, gathered.outputs(data[0][rows]), strict=True):
-            factor = target.sharpness(logits, *(part[rows] for part in data[1:]))
-            sharpened = recipe.rescale_outputs(trials[number].network, factor)
-            trials[number] = dataclasses.replace(trials[number], networks=(sharpened,))
-    kept = (
-        dataclasses.replace(t, networks=t.networks[: number in front])
-        for number, t in enumerate(trials)
+def _front_only(found: Result) -> Result:
+    """The result without the networks that an estimator cannot give."""
+    front = set(found.front_numbers)
+    trials = tuple(
+        dataclasses.replace(trial, networks=trial.networks[: int(number in front)])
+        for number, trial in enumerate(found.trials)
     )
-    return dataclasses.replace(found, trials=tuple(kept)), misses
+    return dataclasses.replace(found, trials=trials)
+
+
+def _narrowed(net: MLP, encoder: TableEncoder) -> tuple[MLP, TableEncoder]:
+    """The network, and an encoder of only the columns that it reads."""
+    if net.used is None:
+        return net, encoder
+    encoder, outputs = encoder.narrowed(net.used_inputs)
+    return dataclasses.replace(net, used=tuple(net.used[i] for i in outputs)), encoder
 
 
 @parameters
 class BaseGeneticSearch(Ensemble):
     """See `GeneticSearchClassifier` and `GeneticSearchRegressor`.
 
-    `fit` evolves networks, then trains the best recipes anew on different rows; `predict` averages
-    those. Ctrl-C ends `fit` early, with the best model so far.
+    `fit` trains an ensemble of dense networks, which `predict` averages, and evolves sparse ones at
+    every size, which `best_within` and `smallest` give. Ctrl-C ends it early, with the best so far.
 
     Args:
         max_time: the budget in seconds, compilation included.
-        generations: the budget otherwise; by default 6, or no limit if there is a `max_time`.
-        population_size: the candidates in a generation.
-        space: a `genetic.MLPSpace` that restricts what is explored.
-        max_iter: the epochs of each network; by default set by its cost.
+        generations: the budget otherwise; by default 20, or no limit if there is a `max_time`.
+        max_weights: no larger network is returned, and the effort goes to those within it.
+            `predict` then uses the best single network.
+        size: your own measure of a network's size, such as `genetic.count_inputs`, for the front
+            and for `max_weights`. By default it is the number of nonzero weights and biases.
+        population_size: the candidates in a generation; by default 64.
+        space: a `genetic.SparseSpace` with other activations or operators; or a `genetic.MLPSpace`,
+            to search dense networks alone, by default in 6 generations of 16.
+        max_iter: the epochs of each dense network; by default set by its cost.
         checkpoint: a file that is written after each generation, and resumed from if it exists.
         random_state: fixes the result on the same devices, unless `max_time` cuts in. With a
             `checkpoint`, None counts as 0.
@@ -91,22 +84,26 @@ class BaseGeneticSearch(Ensemble):
 
     Attributes:
         network_: a tuple of `mlp.MLP`, whose predictions are averaged.
-        n_weights_: the weights of all those together.
+        n_weights_: the nonzero weights of all those together.
+        used_features_: the columns that they need.
         results_: a dict of columns, with one row for each candidate.
         search_: the `genetic.Result`; printing it shows the front. Its networks work on encoded
-            rows and targets, so use `smallest` to predict with one.
+            rows and targets, so use `best_within` or `smallest` to predict with one.
     """
 
     _single: ClassVar[type[BaseMLP]]
     if TYPE_CHECKING:  # at run time these would become parameters
         search_: Result = dataclasses.field(init=False)
         results_: dict[str, list[Any]] = dataclasses.field(init=False)
+        search_encoder_: TableEncoder = dataclasses.field(init=False)
 
     _: dataclasses.KW_ONLY
     max_time: float | None = None
     generations: int | None = None
-    population_size: int = 16
-    space: MLPSpace | None = None
+    max_weights: float | None = None
+    size: Callable[[MLP], float] | None = None
+    population_size: int | None = None
+    space: SparseSpace | MLPSpace | None = None
     max_iter: int | None = None
     checkpoint: str | os.PathLike[str] | None = None
     random_state: Any = None
@@ -128,62 +125,77 @@ class BaseGeneticSearch(Ensemble):
         groups: Any = None,
     ) -> Self:
         """Searches and trains. The arguments are those of `MLPClassifier.fit`."""
-        budget = genetic.make_budget(self.generations, self.max_time)
-        search_time = self.max_time and self.max_time * _SEARCH_SHARE
-        search_budget = genetic.make_budget(self.generations, search_time)
-        if not isinstance(self.space, MLPSpace | None):
-            raise ValueError(f"space must be a genetic.MLPSpace or None, but is {self.space!r}.")
+        space, epochs = self.space, self.max_iter
+        if self.solver != "adam":
+            if isinstance(space, SparseSpace):
+                raise ValueError("Connections evolve only with solver='adam'. Pass an MLPSpace.")
+            space, epochs = space or _LM_SPACE, _LM_EPOCHS if epochs is None else epochs
+        settings = Settings(
+            groups=groups,
+            generations=self.generations,
+            max_time=self.max_time,
+            max_weights=self.max_weights,
+            size=self.size,
+            population_size=self.population_size,
+            epochs=epochs,
+            checkpoint=self.checkpoint,
+            progress=self.verbose,
+        )
         examples, own_valid, encoder, target = self._read(X, y, sample_weight, X_val, y_val)
         data = examples.encode(encoder, target)
         valid = own_valid.encode(encoder, target) if own_valid else None
-        task, key = ensembles.task_for(encoder, target, solver=self.solver), self._key()
-
-        space, epochs = (MLPSpace(), None) if self.solver == "adam" else (_LM_SPACE, _LM_EPOCHS)
-        problem = problems.Problem((self.space or space).build(task), data, valid)
-        epochs = epochs if self.max_iter is None else self.max_iter
-        course = genetic.set_course(key, problem, groups, search_time, epochs)
-        found = genetic.evolve(
-            key, course, search_budget, self.population_size, self.checkpoint, self.verbose
+        task = ensembles.task_for(encoder, target, solver=self.solver)
+        problem = Problem(task, data, valid, encoder.sources)
+        found = _front_only(
+            genetic.search_table(self._key(), problem, space, settings, with_ensemble=True)
         )
-        members = []
-        if found.ended_by != "interrupt":
-            budget = dataclasses.replace(budget, deadline=budget.deadline - _WRAP_UP)
-            members = bagging.train(
-                draws.fold(key, 3), found, task, course, groups, budget, self.verbose
-            )
 
-        nets = ensembles.calibrated(*_final_networks(members, found, course), data, valid, target)
-        found, misses = _examine_front(found, course.folds[0], data, valid, target)
-        fitted = {"network_": nets, "search_": found, "results_": found.columns() | misses}
-        self._adopt(examples.table, encoder, target_=target, **fitted)
+        fitted = {"target_": target, "search_": found, "results_": found.columns()}
+        if isinstance(target, Numbers):
+            fitted["results_"] |= _measure_front(found, valid or data, target)
+        if self.max_weights is None:
+            self._adopt(examples.table, encoder, network_=found.ensemble, **fitted)
+        else:
+            net, narrow = _narrowed(found.best, encoder)
+            self._adopt(examples.table, narrow, network_=(net,), search_encoder_=encoder, **fitted)
         return self
 
+    def best_within(self, max_weights: float) -> Any:
+        """The best network of at most this size, as a fitted `MLPClassifier` or `MLPRegressor`.
+
+        Raises:
+            ValueError: if every network is larger. It gives the smallest size.
+        """
+        check_is_fitted(self)
+        return self._as_estimator(self.search_.best_trial_within(max_weights))
+
     def _as_estimator(self, trial: Trial) -> Any:
-        chosen = spaces.as_recipe(trial.candidate)
-        shared = {
-            name: value
-            for name, value in self.get_params(deep=False).items()
-            if name in ("class_weight", "random_state", "solver")
+        net, encoder = _narrowed(trial.network, getattr(self, "search_encoder_", self.encoder_))
+        own = self.get_params(deep=False)
+        settings = {
+            name: own[name] for name in ("class_weight", "random_state", "solver") if name in own
         }
-        single = self._single(
-            chosen.hidden,
-            chosen.activations,
-            n_members=1,
-            learning_rate_init=chosen.rate,
-            alpha=chosen.decay,
-            dropout=chosen.dropout,
-            waves=chosen.waves,
-            **shared,
-        )
-        inherited = ("encoder_", "target_", "n_features_in_", "feature_names_in_")
+        if "depth" in trial.candidate:  # it comes from an MLPSpace, and has a recipe
+            chosen = spaces.as_recipe(trial.candidate)
+            settings |= {
+                "activation": chosen.activations,
+                "learning_rate_init": chosen.rate,
+                "alpha": chosen.decay,
+                "dropout": chosen.dropout,
+                "waves": chosen.waves,
+            }
+        elif net.sparse:
+            settings |= {"alpha": 0.0, "dropout": 0.0, "waves": 0}  # for `partial_fit`
+        single = self._single(net.sizes[1:-1], n_members=1, **settings)
+        inherited = ("target_", "n_features_in_", "feature_names_in_")
         single._set(**{name: getattr(self, name) for name in inherited if hasattr(self, name)})
-        single._set(network_=(trial.network,), n_iter_=trial.epochs)
+        single._set(network_=(net,), encoder_=encoder, n_iter_=trial.epochs)
         return single
 
     @property
     def n_iter_(self) -> int:
         """The generations run."""
-        return self.search_.trials[-1].generation + 1
+        return max(trial.generation for trial in self.search_.trials) + 1
 
 
 @parameters
@@ -199,7 +211,7 @@ class GeneticSearchClassifier(SoftClassifier, BaseGeneticSearch):
     class_weight: Any = dataclasses.field(default=None, kw_only=True)
 
     def smallest(self, tolerance: float = 0.01) -> MLPClassifier:
-        """The smallest network whose validation error rate is within `tolerance` of the best's."""
+        """The smallest network whose validation error rate and AUC are within `tolerance` of the best's."""
         check_is_fitted(self)
         return self._as_estimator(self.search_.smallest_trial(tolerance))
 
@@ -240,7 +252,7 @@ class GeneticSearchRegressor(Regressor, BaseGeneticSearch):
         }
         if not bounds:
             return self._as_estimator(self.search_.smallest_trial(tolerance))
-        for number in results.front_of(self.search_.trials):
+        for number in self.search_.front_numbers:
             if all(self.results_[name][number] <= bound for name, bound in bounds.items()):
                 return self._as_estimator(self.search_.trials[number])
         best = ", ".join(f"{name} {np.nanmin(self.results_[name]):.4g}" for name in bounds)

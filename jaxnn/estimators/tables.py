@@ -35,6 +35,10 @@ class Column:
     categories: tuple[str, ...] = ()
     flags_gaps: bool = False
 
+    @property
+    def is_used(self) -> bool:
+        return self.kind != NAME or bool(self.categories)
+
 
 def _kind(column: Cells, texts: list[str]) -> str:
     """The kind of a column of objects or text."""
@@ -136,6 +140,24 @@ class TableEncoder:
                 made.append(slice(numbers, numbers := numbers + 1))
         return made
 
+    @functools.cached_property
+    def sources(self) -> np.ndarray:
+        """For each output, the number of the column that it comes from."""
+        numbers = [i for i, column in enumerate(self.columns) if column.kind != NAME]
+        names = [i for i, column in enumerate(self.columns) for _ in column.categories]
+        return np.array([*numbers, *(numbers[place] for place in self._flagged), *names], int)
+
+    def narrowed(self, outputs: np.ndarray) -> tuple["TableEncoder", np.ndarray]:
+        """An encoder of only the columns behind these outputs, and which outputs it still has."""
+        needed = np.isin(np.arange(len(self.columns)), self.sources[outputs])
+        columns = tuple(
+            column if is_needed else Column(NAME)
+            for column, is_needed in zip(self.columns, needed, strict=True)
+        )
+        kept = np.flatnonzero(needed[self.sources])
+        scaling = self.scaling.of(kept[kept < self.n_numbers])
+        return dataclasses.replace(self, columns=columns, scaling=scaling), kept
+
     @property
     def column_names(self) -> list[str]:
         return list(self.names or [f"x{i + 1}" for i in range(len(self.columns))])
@@ -155,12 +177,14 @@ class TableEncoder:
         """Where the fitted columns are among `names`; None if they stand as they did."""
         if names is None or self.names is None or names == self.names:
             return None
-        missing, extra = sorted(set(self.names) - set(names)), sorted(set(names) - set(self.names))
+        used = {name for name, c in zip(self.names, self.columns, strict=True) if c.is_used}
+        missing, extra = sorted(used - set(names)), sorted(set(names) - set(self.names))
         if missing or extra:
             raise ValueError(
                 f"X has other columns than at fit. Missing: {missing}. Not seen at fit: {extra}."
             )
-        return [names.index(name) for name in self.names]
+        places = {name: place for place, name in enumerate(names)}
+        return [places.get(name, 0) for name in self.names]  # an unused one is never read
 
     def _write_numbers(self, numbers: np.ndarray, out: np.ndarray) -> None:
         written = out[:, : self.n_numbers]

@@ -4,13 +4,13 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from jaxnn.core import losses, scaling
 from jaxnn.core.arrays import keeping_types
 from jaxnn.estimators.cells import GAP, Cells
+from jaxnn.tabular import ensembles
 
 
 def _as_array(y: Any, who: str) -> np.ndarray:
@@ -56,28 +56,10 @@ class Classes:
 
     def average(self, outputs: np.ndarray) -> np.ndarray:
         """The members' mean probabilities."""
-        odds = np.exp(outputs - outputs.max(axis=-1, keepdims=True), dtype=float)
-        return (odds / odds.sum(axis=-1, keepdims=True)).mean(axis=0)
+        return ensembles.mean_class_probabilities(outputs)
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         return self.labels[probabilities.argmax(axis=1)]
-
-    def sharpness(
-        self, logits: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
-    ) -> float:
-        """The factor on held-out logits that minimises their log loss (temperature scaling)."""
-        doubt = 1 / (len(y) + 2)  # as in Platt's scaling, so that no misses does not mean certainty
-        targets = (1 - doubt) * np.eye(self.n_outputs)[y] + doubt / self.n_outputs
-
-        def log_loss(factor: float) -> float:
-            return np.average(
-                -(targets * special.log_softmax(factor * logits, axis=1)).sum(axis=1),
-                weights=weights,
-            )
-
-        return float(
-            optimize.minimize_scalar(log_loss, bounds=(0.25, 4), options={"xatol": 0.01}).x
-        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,13 +82,10 @@ class Labels:
         return y.astype(np.float32)
 
     def average(self, outputs: np.ndarray) -> np.ndarray:
-        return special.expit(outputs.astype(float)).mean(axis=0)
+        return ensembles.mean_label_probabilities(outputs)
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         return (probabilities > 0.5).astype(self.dtype)
-
-    def sharpness(self, *_: np.ndarray) -> float:
-        return 1.0  # these targets are not smoothed, so there is nothing to undo
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,6 +17,7 @@ from jaxnn.core.scaling import Scaling
 from jaxnn.io import c_networks
 from jaxnn.io.c_networks import Source
 from jaxnn.networks import narx
+from jaxnn.networks.mlp import MLP
 from jaxnn.networks.narx import NARX
 from jaxnn.networks.rbf import RBF
 
@@ -51,6 +52,8 @@ def _strings(source: Source, what: str, texts: Iterable[Any]) -> None:
 
 def _scaled(source: Source, scaling: Scaling, columns: Iterable[int], gap: str) -> list[str]:
     """Lines that put these columns of x into the first entries of z."""
+    if not scaling.center:
+        return []
     places = source.table(list(columns), "int")
     tamed = source.table(np.array(scaling.tamed, int), "int")
     center, factor = source.table(scaling.center, "double"), source.table(scaling.factor, "double")
@@ -63,19 +66,23 @@ def _scaled(source: Source, scaling: Scaling, columns: Iterable[int], gap: str) 
     ]
 
 
-def _encoded(source: Source, encoder: Any) -> list[str]:
+def _encoded(source: Source, encoder: Any, used: np.ndarray) -> list[str]:
+    """Lines that put the encoder's `used` outputs into z."""
     _strings(source, "input_names", encoder.column_names)
-    numbers = [i for i, column in enumerate(encoder.columns) if column.kind != "name"]
-    lines = _scaled(source, encoder.scaling, numbers, "0") if numbers else []
-    flagged = (i for i in numbers if encoder.columns[i].flags_gaps)
-    lines += [f"z[{place}] = isnan(x[{i}]) != 0;" for place, i in enumerate(flagged, len(numbers))]
-    for i, (column, place) in enumerate(zip(encoder.columns, encoder.places, strict=True)):
-        if names := column.categories:
-            _strings(source, f"categories_{i}", names)
+    columns, numbers = encoder.sources[used], used[used < encoder.n_numbers]
+    lines = _scaled(source, encoder.scaling.of(numbers), columns[: len(numbers)], "0")
+    for i, column in enumerate(encoder.columns):
+        places = np.flatnonzero((columns == i) & (used >= encoder.n_numbers))
+        if len(places) and column.flags_gaps:
+            lines += [f"z[{places[0]}] = isnan(x[{i}]) != 0;"]
+        elif len(places):
+            _strings(source, f"categories_{i}", names := column.categories)
             chosen = f"(isnan(x[{i}]) ? {names.index('') if '' in names else -1} : x[{i}])"
-            lines += [
-                f"for (int i = 0; i < {len(names)}; i++) z[{place.start} + i] = {chosen} == i;"
-            ]
+            wanted = "i"
+            if len(places) < len(names):
+                wanted = source.table(used[places] - encoder.places[i].start, "int") + "[i]"
+            each = f"for (int i = 0; i < {len(places)}; i++)"
+            lines += [f"{each} z[{places[0]} + i] = {chosen} == {wanted};"]
     return lines
 
 
@@ -113,20 +120,29 @@ def _averaged(source: Source, nets: tuple[Any, ...], target: Any) -> list[str]:
 
 def _predictor(source: Source, nets: tuple[Any, ...], encoder: Any, target: Any) -> tuple[int, int]:
     name, (width, outputs) = source.name, c_networks.sizes(nets[0])
+    used, inputs = np.arange(width), width
+    if isinstance(nets[0], MLP):
+        used, inputs = nets[0].used_inputs, nets[0].sizes[0]
     if encoder is not None:
-        lines = _encoded(source, encoder)
+        lines, inputs = _encoded(source, encoder, used), len(encoder.columns)
     elif getattr(nets[0], "scaling", None):
-        lines = _scaled(source, nets[0].scaling, range(width), "v")
+        lines = _scaled(source, nets[0].scaling.of(used), used, "v")
+    elif width < inputs:
+        lines = [f"z[{place}] = x[{column}];" for place, column in enumerate(used)]
     else:
         lines = [f"for (int i = 0; i < {width}; i++) z[i] = x[i];"]
-    lines = [f"{source.real} z[{width}], out[{outputs}];", *lines, *_averaged(source, nets, target)]
+    lines = [
+        f"{source.real} z[{width or 1}], out[{outputs}];",
+        *(lines or ["z[0] = x[0];"]),  # a network of biases alone reads nothing
+        *_averaged(source, nets, target),
+    ]
     source.function(f"void {name}_predict(const double *x, double *y)", lines)
     if type(target).__name__ == "Classes":
         _strings(source, "classes", target.labels.tolist())
         choose = f"for (int o = 1; o < {outputs}; o++) if (y[o] > y[best]) best = o;"
         lines = [f"double y[{outputs}];", "int best = 0;", f"{name}_predict(x, y);", choose]
         source.function(f"int {name}_classify(const double *x)", [*lines, "return best;"])
-    return width if encoder is None else len(encoder.columns), outputs
+    return inputs, outputs
 
 
 def _stepper(source: Source, net: NARX, inputs: Any, target: Any) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn.core.activations import Activation
-from jaxnn.networks import graph
+from jaxnn.networks import graph, mlp
 from jaxnn.networks.graph import Graph
 from jaxnn.networks.mlp import MLP
 from jaxnn.networks.rbf import RBF
@@ -27,6 +27,9 @@ _ACTIVATIONS = {
     "silu": "z / (1 + expf(-z))",
     "mish": f"z * tanhf({_SOFTPLUS})",
     "softplus": _SOFTPLUS,
+    "abs": "fabsf(z)",
+    "gaussian": "expf(-z * z)",
+    "wave": "(z *= 0.159154943f, z = 2 * fabsf(z - rintf(z)), 1 + z * z * (4 * z - 6))",
 }
 
 
@@ -46,7 +49,7 @@ class Source:
         kind, name, values = kind or self.real, self.fresh("table"), np.ravel(values)
         if not np.isfinite(values).all():
             raise ValueError("The model has a weight that is not finite.")
-        layout = {"float": "{:#.9g}f", "double": "{!r}", "int": "{:d}"}[kind]
+        layout = {"float": "{:#.9g}f", "double": "{!r}"}.get(kind, "{:d}")
         items = textwrap.fill(", ".join(map(layout.format, values.tolist())), 96)
         self.parts.append(
             f"static const {kind} {name}[] = {{\n{textwrap.indent(items, '    ')}\n}};"
@@ -64,7 +67,47 @@ def _formula(source: Source, activation: Activation) -> str:
     return formula if source.real == "float" else re.sub(r"f\b", "", formula)
 
 
+def _index_table(source: Source, values: np.ndarray) -> str:
+    """Declares whole numbers in the narrowest type that holds them."""
+    narrowest = "char" if values.max() < 2**8 else "short" if values.max() < 2**16 else "long"
+    return source.table(values, f"unsigned {narrowest}")
+
+
+def _sparse(source: Source, net: MLP) -> list[str]:
+    """One loop over the live weights, unit by unit. Node 0 is the 1 that biases multiply."""
+    matrix, inputs, outputs = mlp.connection_matrix(net), len(net.used_inputs), net.sizes[-1]
+    units, nodes = len(matrix), 1 + inputs + len(matrix)
+    targets, sources = np.nonzero(matrix)
+    if not len(targets):
+        raise ValueError("The network has no weights.")
+    weights, feeds = source.table(matrix[targets, sources]), _index_table(source, sources)
+    ends = _index_table(source, np.searchsorted(targets, np.arange(units), side="right"))
+    functions = [f for layer in net.layers for f in layer.unit_activations]
+    options = list(dict.fromkeys(functions))
+    kinds = _index_table(source, np.array([options.index(f) for f in functions]))
+    shift = "" if net.offset is None else f" + {source.table(net.offset)}[o]"
+    return [
+        f"float v[{nodes}];",
+        "long i = 0;",
+        "v[0] = 1;",
+        *([f"for (int j = 0; j < {inputs}; j++) v[1 + j] = x[j];"] if inputs else ["(void)x;"]),
+        f"for (int j = 0; j < {units}; j++) {{",
+        "    float z = 0;",
+        f"    for (; i < (long){ends}[j]; i++) z += {weights}[i] * v[{feeds}[i]];",
+        f"    switch ({kinds}[j]) {{",
+        *(
+            f"    case {number}: v[{1 + inputs} + j] = {_formula(source, f)}; break;"
+            for number, f in enumerate(options)
+        ),
+        "    }",
+        "}",
+        f"for (int o = 0; o < {outputs}; o++) y[o] = v[{nodes - outputs} + o]{shift};",
+    ]
+
+
 def _perceptron(source: Source, net: MLP) -> list[str]:
+    if not net.is_dense:
+        return _sparse(source, net)
     lines, h, count = [], "x", net.sizes[0]
     if (stage := net.features) is not None:
         h, waves = "u", len(stage.frequency)
@@ -164,9 +207,9 @@ WRITERS: dict[type, Any] = {MLP: _perceptron, RBF: _radial, Graph: _feedforward}
 
 
 def sizes(net: Any) -> tuple[int, int]:
-    """The numbers of inputs and of outputs."""
+    """The numbers of inputs that its function reads, and of outputs."""
     if isinstance(net, MLP):
-        return net.sizes[0], net.sizes[-1]
+        return len(net.used_inputs), net.sizes[-1]
     if isinstance(net, RBF):
         return net.centers.shape[1], len(net.weights)
     return net.n_inputs, len(net.outputs)

@@ -29,6 +29,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
+        self._array_names: dict[int, str] = {}
         self._own_functions: dict[Any, str] = {}
 
     def encode(self, value: Any) -> Any:
@@ -88,7 +89,7 @@ class Encoder:
                 "shape": array.shape,
                 "items": items,
             }
-        name = str(len(self.arrays))
+        name = self._array_names.setdefault(id(array), str(len(self.arrays)))  # each is stored once
         self.arrays[name] = array
         return {"is": "array", "kind": kind, "name": name}
 

@@ -66,7 +66,7 @@ CLASSES = (
     | _in("jaxnn.search.genes", "genetic", "Choice Integer Real")
     | _in("jaxnn.search.evolution", "genetic", "State")
     | _in("jaxnn.search.results", "genetic", "Result Trial")
-    | _in("jaxnn.search.spaces", "genetic", "MLPSpace")
+    | _in("jaxnn.search.spaces", "genetic", "MLPSpace SparseSpace")
     | _in("jaxnn.estimators.tables", "estimators", "TableEncoder Column")
     | _in("jaxnn.estimators.targets", "estimators", "Classes Labels Numbers")
     | _in("jaxnn.estimators.perceptrons", "estimators", "MLPClassifier MLPRegressor")
@@ -90,6 +90,9 @@ FUNCTIONS = (
         "error_rate huber squared_error",
     )
     | _in("jaxnn.networks.mlp", "mlp", "apply")
+    | _in("jaxnn.core.packing", "jaxnn", "count_weights")
+    | _in("jaxnn.search.sizes", "genetic", "count_inputs count_multiply_adds count_units")
+    | _in("jaxnn.search.variation", "variation", "crossover mutate")
     | _in("jaxnn.training.optimizers", "optimizers", "adam")
     | _in(
         "optax",

@@ -7,7 +7,7 @@ and it multiplies every input by a gain of its own, a soft selection (Holzmülle
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import draws
+from jaxnn.core import activations, draws
 from jaxnn.core.arrays import namespace
 from jaxnn.core.records import Array, Key, record, static
 
@@ -42,8 +42,7 @@ def init(key: Key, n_inputs: int, columns: int, waves: int, frequency: float) ->
 
 def wave(t: Array) -> Array:
     """A cubic spline within 0.02 of cos(2 pi t), at a small part of the cost."""
-    s = 2 * jnp.abs(t - jnp.round(t))
-    return 1 + s * s * (4 * s - 6)
+    return activations.cycle(t)
 
 
 def apply(features: Features, x: Array) -> Array:

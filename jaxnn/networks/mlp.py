@@ -8,6 +8,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,12 +38,20 @@ class Layer:
         weights: shaped (units, inputs); row i holds the weights into unit i.
         bias: one for each unit; its negative is the unit's threshold.
         log_steepness: the logarithm of each unit's s, or None for s = 1.
+        activation: of all its units, or a tuple with one for each.
     """
 
     weights: Array
     bias: Array
     log_steepness: Array | None = None
-    activation: Activation = static(default="identity")
+    activation: Any = static(default="identity")
+
+    @property
+    def unit_activations(self) -> tuple[Activation, ...]:
+        """The activation of each unit."""
+        if isinstance(self.activation, tuple):
+            return self.activation
+        return (self.activation,) * self.bias.shape[-1]
 
 
 @record
@@ -62,19 +71,43 @@ class Masks:
 
 @record
 class MLP:
-    """A perceptron. Inputs pass through `scaling` and `features`, if present, then the layers."""
+    """A perceptron. Inputs pass through `scaling`, `used` and `features`, then the layers.
+
+    Attributes:
+        used: for each input, whether the network reads it; None for all.
+        shortcuts: whether a layer reads the inputs and all earlier layers, in that order, rather
+            than the last layer alone.
+        sparse: whether a weight or bias of 0 is absent. It then has no gradient, and stays 0.
+        offset: added to the outputs. Like `scaling`, it is neither trained nor counted.
+    """
 
     layers: tuple[Layer, ...]
     features: Features | None = None
     masks: Masks | None = None
     scaling: Scaling | None = static(default=None)
+    used: tuple[bool, ...] | None = static(default=None)
+    shortcuts: bool = static(default=False)
+    sparse: bool = static(default=False)
+    offset: tuple[float, ...] | None = static(default=None)
 
     @property
     def sizes(self) -> tuple[int, ...]:
         """The number of inputs, then the number of units in each layer."""
         added = 0 if self.features is None else self.features.frequency.shape[-1]
         units = (layer.bias.shape[-1] for layer in self.layers)
-        return (self.layers[0].weights.shape[-1] - added, *units)
+        read = self.layers[0].weights.shape[-1] - added
+        return (read if self.used is None else len(self.used), *units)
+
+    @property
+    def used_inputs(self) -> np.ndarray:
+        """The numbers of the inputs that it reads."""
+        return np.arange(self.sizes[0]) if self.used is None else np.flatnonzero(self.used)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether each layer reads all of the one before and no more, with one activation."""
+        mixed = any(isinstance(activation, tuple) for activation in self.activations)
+        return not (mixed or self.shortcuts or self.sparse or self.used or self.offset)
 
     @property
     def activations(self) -> tuple[Activation, ...]:
@@ -216,7 +249,11 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
     net = jax.tree.map(
         lambda w: w.astype(dtype) if jnp.issubdtype(w.dtype, jnp.floating) else w, net
     )
-    h = jnp.asarray(x, dtype).reshape(-1, x.shape[-1]).T
+    if net.sparse:
+        net = jax.tree.map(lambda w: jnp.where(w == 0, 0, w), net)
+    h = jnp.asarray(x, dtype).reshape(math.prod(x.shape[:-1]), x.shape[-1]).T
+    if net.used is not None:
+        h = h[net.used_inputs]
     if net.features is not None:
         h = features.apply(net.features, h)
 
@@ -239,7 +276,9 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
             output = drop(output, key, number, dropout)
         if masks is not None and number > 0:
             output = jnp.where(masks.widths[number] > 0, output, _pass_on(h, len(output)))
-        h = output
+        if not hidden and net.offset is not None:
+            output += np.array(net.offset, dtype)[:, None]
+        h = jnp.concatenate([h, output]) if net.shortcuts else output
         signals.append(Signals(net_input, output))
     return jax.tree.map(lambda signal: signal.T.reshape(*x.shape[:-1], len(signal)), signals)
 
@@ -291,8 +330,37 @@ def with_layer(net: MLP, number: int, **changes: Any) -> MLP:
     return dataclasses.replace(net, layers=tuple(layers))
 
 
+def connection_matrix(net: MLP) -> np.ndarray:
+    """All the layers' weights in one NumPy table, with 0 where there is no connection.
+
+    Args:
+        net: a network without `features`. Any steepness is folded in.
+
+    Returns:
+        A row for each unit, layer by layer. Its columns are the bias, then the weights from the
+        used inputs, then those from the hidden units.
+
+    >>> connection_matrix(from_weights([[[2.0]], [[3.0]]], [[-1.0], [0.5]])).tolist()
+    [[-1.0, 2.0, 0.0], [0.5, 0.0, 3.0]]
+    """
+    if net.features is not None:
+        raise ValueError("A network with learnt features is no table of connections.")
+    ends = np.cumsum([1 + len(net.used_inputs), *net.sizes[1:-1]])
+    blocks = []
+    for layer, end in zip(net.layers, ends, strict=True):
+        units, fan_in = layer.weights.shape
+        block = np.zeros((units, ends[-1]), layer.weights.dtype)
+        block[:, 0], block[:, end - fan_in : end] = layer.bias, layer.weights
+        if layer.log_steepness is not None:
+            block *= np.exp(layer.log_steepness)[:, None]
+        blocks.append(block)
+    return np.vstack(blocks)
+
+
 def average(nets: Sequence[MLP]) -> MLP:
     """One wide network that gives the mean output of plain ones with the same activations."""
+    if not all(net.is_dense for net in nets):
+        raise ValueError("Only dense networks can be joined. Average the outputs of evolved ones.")
     layers = []
     for number, alike in enumerate(zip(*(net.layers for net in nets), strict=True)):
         weights, bias = [np.asarray(one.weights) for one in alike], [one.bias for one in alike]

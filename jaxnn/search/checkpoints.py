@@ -1,6 +1,5 @@
-"""The state of a search between generations, and its file."""
+"""The file in which a search keeps what it has finished."""
 
-import dataclasses
 import hashlib
 import os
 import re
@@ -11,30 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.records import PyTree, is_array
+from jaxnn.core.records import is_array
 from jaxnn.io import files
-from jaxnn.search import evolution
-from jaxnn.search.results import Trial
-from jaxnn.search.spaces import Space
 from jaxnn.training import placement
-from jaxnn.training.grouping import Group
-from jaxnn.training.padding import Shape
 
-
-@dataclasses.dataclass(frozen=True)
-class Progress:
-    """All that the next generation depends on.
-
-    Attributes:
-        marks: each trial's fitness at each rung of its race.
-        groups: the padded shapes in use. They decide how results are rounded.
-    """
-
-    evolution: evolution.State
-    trials: tuple[Trial, ...]
-    marks: np.ndarray
-    groups: tuple[Group, ...]
+_KIND = "search checkpoint"
 
 
 def digest(value: Any) -> str:
@@ -49,43 +29,6 @@ def digest(value: Any) -> str:
     return summary.hexdigest()[:16]
 
 
-_NUMBERS = ("generation", "chromosomes", "parents", "objectives", "survivors")
-_KIND = "search checkpoint"
-
-
-def write(path: str | os.PathLike[str], progress: Progress, fingerprint: dict[str, str]) -> None:
-    """Saves numbers only: the space rebuilds the rest, so a user's own model needs no saving."""
-    if jax.process_index():
-        return
-    trials = [
-        vars(trial)
-        | {
-            "candidate": None,
-            "networks": [list(filter(is_array, jax.tree.leaves(n))) for n in trial.networks],
-        }
-        for trial in progress.trials
-    ]
-    content = {
-        "kind": _KIND,
-        "fingerprint": fingerprint,
-        "evolution": {name: getattr(progress.evolution, name) for name in _NUMBERS},
-        "trials": trials,
-        "marks": progress.marks,
-        "groups": [(*group.shape, group.lanes, group.brief) for group in progress.groups],
-    }
-    files.save(path, content)
-
-
-def update(path: str | os.PathLike[str], progress: Progress, fingerprint: dict[str, str]) -> None:
-    """Like `write`, but a disk that has filled up does not end the search."""
-    try:
-        write(path, progress, fingerprint)
-    except OSError as error:
-        warnings.warn(
-            f"The search goes on, but its checkpoint is out of date: {error}", stacklevel=2
-        )
-
-
 def _read(path: Path) -> Any:
     """The file's content or None, as the first process sees it: others may have another disk."""
     stored = path.read_bytes() if jax.process_index() == 0 and path.exists() else b""
@@ -93,37 +36,43 @@ def _read(path: Path) -> Any:
     return files.from_bytes(stored, str(path)) if stored else None
 
 
-def _filled(fresh: PyTree, arrays: list[np.ndarray]) -> PyTree:
-    remaining = iter(arrays)
-    return jax.tree.map(lambda leaf: next(remaining) if is_array(leaf) else leaf, fresh)
+class Checkpoint:
+    """Named sections of a search's state, read from `path`. With no path, nothing is written."""
 
-
-def resume(
-    path: str | os.PathLike[str], start: Progress, space: Space, fingerprint: dict[str, str]
-) -> Progress:
-    """The progress saved at `path`, or else `start`. Either is written, to try the path early."""
-    content, progress = _read(Path(path)), start
-    if content is not None:
-        if not isinstance(content, dict) or content.get("kind") != _KIND:
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self._path = path
+        content = None if path is None else _read(Path(path))
+        if content is not None and (not isinstance(content, dict) or content.get("kind") != _KIND):
             raise ValueError(f"{path} is not a search checkpoint. Choose another path.")
-        if differences := [
-            name for name, mine in fingerprint.items() if content["fingerprint"].get(name) != mine
-        ]:
+        self.sections: dict[str, Any] = content or {"kind": _KIND}
+
+    def lacks(self, name: str) -> bool:
+        """Whether the file is from a search that was not made from anything of this name."""
+        return name not in self.sections.get("fingerprint", [name])
+
+    def claim(self, made_from: dict[str, Any]) -> None:
+        """Refuses a file that was made from anything else. Then writes, to try the path early."""
+        if self._path is None:
+            return
+        mine = {name: digest(value) for name, value in made_from.items()}
+        its = self.sections.setdefault("fingerprint", mine)
+        if differences := [name for name in mine | its if mine.get(name) != its.get(name)]:
             raise ValueError(
-                f"The checkpoint {path} was made with other {', '.join(differences)}. "
+                f"The checkpoint {self._path} was made with other {', '.join(differences)}. "
                 "Restore them to resume it, or choose another path."
             )
-        state, trials = dataclasses.replace(start.evolution, **content["evolution"]), []
-        for number, fields in enumerate(content["trials"]):
-            candidate = state.candidate(number)
-            networks = tuple(
-                _filled(space.init(draws.from_seed(0), candidate), arrays)
-                for arrays in fields["networks"]
+        self._write()
+
+    def update(self, **sections: Any) -> None:
+        """Replaces these sections. A disk that has filled up does not end the search."""
+        self.sections |= sections
+        try:
+            self._write()
+        except OSError as error:
+            warnings.warn(
+                f"The search goes on, but its checkpoint is out of date: {error}", stacklevel=2
             )
-            trials.append(Trial(**fields | {"candidate": candidate, "networks": networks}))
-        groups = tuple(
-            Group(Shape(waves, widths), *rest) for waves, widths, *rest in content["groups"]
-        )
-        progress = Progress(state, tuple(trials), content["marks"], groups)
-    write(path, progress, fingerprint)
-    return progress
+
+    def _write(self) -> None:
+        if self._path is not None and not jax.process_index():
+            files.save(self._path, self.sections)

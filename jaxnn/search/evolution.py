@@ -26,6 +26,7 @@ from jaxnn.search import pareto
 from jaxnn.search.genes import Candidate, Choice, Genes, Real
 
 _BREEDING_TRIES = 20
+_MOST_REFUSALS = 2000
 _BELOW_ONE = np.nextafter(1.0, 0.0)
 
 
@@ -164,17 +165,27 @@ def _proposals(state: State, operators: Operators) -> Iterator[tuple[np.ndarray,
     )
 
 
-def ask(state: State, operators: Operators = OPERATORS) -> tuple[list[Candidate], State]:
-    """The next generation. None was asked for before, so it is empty once the space is spent."""
-    told = len(state.objectives)
+def ask(
+    state: State,
+    operators: Operators = OPERATORS,
+    accept: Callable[[Candidate], bool] | None = None,
+) -> tuple[list[Candidate], State]:
+    """The next generation. None was asked for before, so it is empty once the space is spent.
+
+    With `accept`, it has only candidates that pass this test, out of at most 2,000 that are tried.
+    """
+    told, refused = len(state.objectives), 0
     seen = {gene_kinds.identity(state.genes, chromosome) for chromosome in state.chromosomes[:told]}
     chromosomes, parents = list(state.chromosomes[:told]), list(state.parents[:told])
     for chromosome, parent in _proposals(state, operators):
         if (identity := gene_kinds.identity(state.genes, chromosome)) not in seen:
             seen.add(identity)
-            chromosomes.append(chromosome)
-            parents.append(parent)
-            if len(parents) == told + state.population_size:
+            if accept is None or accept(gene_kinds.decode(state.genes, chromosome)):
+                chromosomes.append(chromosome)
+                parents.append(parent)
+            else:
+                refused += 1
+            if len(parents) == told + state.population_size or refused == _MOST_REFUSALS:
                 break
     state = dataclasses.replace(state, chromosomes=np.array(chromosomes), parents=np.array(parents))
     return [state.candidate(row) for row in range(told, len(parents))], state

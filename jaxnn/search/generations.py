@@ -1,10 +1,10 @@
-"""The search's main loop: breed, race, record, until the budget is spent."""
+"""The main loop of a search over a `Space`: breed, race, record, until the budget is spent."""
 
 import dataclasses
+import functools
 import math
 import time
-import warnings
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,27 +12,38 @@ from jaxnn.core import draws
 from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
 from jaxnn.search import evolution, racing, results
-from jaxnn.search.checkpoints import Progress
+from jaxnn.search import progress as saved
+from jaxnn.search.checkpoints import Checkpoint
 from jaxnn.search.evolution import Operators
+from jaxnn.search.genes import Candidate
+from jaxnn.search.progress import Progress
 from jaxnn.search.racing import Course, Runner
 from jaxnn.search.results import Result, Trial
-from jaxnn.training import placement
+from jaxnn.search.settings import GRACE, Budget, Settings
+from jaxnn.search.spaces import Space
 
+POPULATION_SIZE, GENERATIONS = 16, 6
 _INHERITING = 0.8  # the rest start afresh, which keeps judging the genes themselves
 _REUSE_IN_GENERATION = 1.5  # three rungs, but shapes drift away from their programs
-_GRACE = 1.0  # seconds past the deadline in which to get one network, rather than none
 
 
-@dataclasses.dataclass(frozen=True)
-class Budget:
-    """When to stop: after so many generations, or when `time.monotonic()` passes the deadline."""
+def made_from(key: Key, course: Course, settings: Settings) -> dict[str, Any]:
+    """What a checkpoint must share with the search that resumes it."""
+    space = course.space
+    return settings.describe_size() | {
+        "data": (course.trainer.data, course.trainer.valid),
+        "random key": draws.words(key),
+        "validation rows": course.folds,
+        "genes": repr(space.genes),
+        "functions": repr((space.objective, space.score, space.inherit, settings.operators)),
+        "population size": settings.population_size or POPULATION_SIZE,
+        "epochs": course.epochs,
+        "batch size": course.batch_size,
+    }
 
-    generations: float
-    deadline: float
 
-    def seconds_left(self) -> float:
-        """The same in every process, so that all decide alike."""
-        return float(placement.agree(self.deadline - time.monotonic()))
+def _fits(space: Space, limit: float, candidate: Candidate) -> bool:
+    return racing.size_before_training(space, space.init(draws.from_seed(0), candidate)) <= limit
 
 
 def _runners(
@@ -50,33 +61,42 @@ def _runners(
 
 
 def _keeping_networks(trials: tuple[Trial, ...], kept: set[int]) -> tuple[Trial, ...]:
-    """Frees the networks of all but the `kept`, the front and the best few, to bound memory."""
+    """Frees the networks of all but the `kept`, the fronts and the best few, to bound memory."""
     by_score = sorted(range(len(trials)), key=lambda number: trials[number].score)
-    kept = kept | set(results.front_of(trials)) | set(by_score[:8])
+    kept = (
+        kept
+        | set(results.front_of(trials))
+        | set(results.front_of(trials, "score"))
+        | set(by_score[:8])
+    )
     return tuple(
         t if i in kept else dataclasses.replace(t, networks=()) for i, t in enumerate(trials)
     )
 
 
-def run(
+def evolve(
     key: Key,
     course: Course,
-    progress: Progress,
-    operators: Operators,
+    settings: Settings,
     budget: Budget,
-    save: Callable[[Progress], None],
-    show: bool | None,
+    checkpoint: Checkpoint,
+    description: str = "Evolving",
 ) -> Result:
-    """Runs generations from `progress` on. Ctrl-C ends it, and keeps what was judged so far."""
-    space, trainer, started = course.space, course.trainer, time.monotonic()
+    """Runs generations, on from the checkpoint. Ctrl-C ends it, and keeps what was judged so far."""
+    space, trainer, operators = course.space, course.trainer, settings.operators
+    population_size = settings.population_size or POPULATION_SIZE
+    state = evolution.init(draws.fold(key, 1), space.genes, population_size, space.seeds)
+    progress = Progress(state, (), np.zeros((0, len(racing.RUNGS))), ())
+    progress = saved.from_sections(checkpoint.sections, progress, space)
+    trainer.groups, key, started = list(progress.groups), draws.fold(key, 2), time.monotonic()
+    accept = functools.partial(_fits, space, settings.limit) if settings.max_weights else None
     seconds = course.effort * progress.evolution.population_size / 3  # a guess at a generation's
     runners: list[Runner] = []
     ended_by = "generations"
-    with ProgressBar(show, "Evolving") as bar:
+    with ProgressBar(settings.progress, description) as bar:
 
         def advance_bar(generations: float) -> None:
-            by_clock = (time.monotonic() - started) / max(budget.deadline - started, 1e-9)
-            bar.advance(max(generations / budget.generations, by_clock - bar.done))
+            bar.advance(budget.progress(generations, started, bar.done))
 
         try:
             advance_bar(progress.evolution.generation)
@@ -84,41 +104,41 @@ def run(
                 if progress.trials and budget.seconds_left() < 0:
                     ended_by = "time"
                     break
-                candidates, state = evolution.ask(progress.evolution, operators)
+                candidates, state = evolution.ask(progress.evolution, operators, accept)
                 if not candidates:
                     ended_by = "space"
                     break
                 left = min(budget.generations - state.generation, budget.seconds_left() / seconds)
                 trainer.reuse = max(_REUSE_IN_GENERATION * left, 1.01)
                 runners = _runners(key, course, state, progress.trials)
-                spared = 0 if state.generation else len(state.seeds)
+                spared = 0 if state.generation or accept else len(state.seeds)
                 rivals = progress.marks, state.objectives[:, 1]
                 if not racing.race(runners, trainer, *rivals, spared, budget.deadline, advance_bar):
                     ended_by = "time"
                     if not progress.trials and not any(runner.reached(0) for runner in runners):
                         smallest = [min(runners, key=lambda runner: runner.size)]
                         racing.race(
-                            smallest, trainer, *rivals, 1, budget.deadline + _GRACE, advance_bar
+                            smallest, trainer, *rivals, 1, budget.deadline + GRACE, advance_bar
                         )
                     break
                 progress, runners = _record(progress, state, runners, course, operators), []
-                save(progress)
+                checkpoint.update(**saved.as_sections(progress))
                 bar.note(f"best error {min(trial.error for trial in progress.trials):.4g}")
             bar.advance(1)
         except KeyboardInterrupt:
             ended_by = "interrupt"
 
     unfinished = (r.trial(progress.evolution.generation, space) for r in runners if r.reached(0))
-    trials = _keeping_networks((*progress.trials, *unfinished), set())
-    _check_found(trials, ended_by)
-    if ended_by == "interrupt":
-        warnings.warn(
-            f"Interrupted: the search returns its first {len(trials)} candidates.", stacklevel=2
-        )
-    finished = (
-        dataclasses.replace(t, networks=tuple(map(space.finish, t.networks))) for t in trials
+    trials = tuple(
+        # A size that depends on the weights' values may have grown in training.
+        t if t.size <= settings.limit else dataclasses.replace(t, error=math.inf, networks=())
+        for t in (*progress.trials, *unfinished)
     )
-    return Result(tuple(finished), ended_by)
+    results.check_found(trials, ended_by, settings.max_weights)
+    if ended_by == "interrupt":
+        results.warn_of_interrupt(len(trials))
+    found = Result(_keeping_networks(trials, set()), ended_by).with_networks(space.finish)
+    return dataclasses.replace(found, members=(found.best,)) if settings.max_weights else found
 
 
 def _record(
@@ -137,16 +157,4 @@ def _record(
     marks = np.vstack([progress.marks, [runner.marks for runner in runners]])
     return Progress(
         state, _keeping_networks(trials, set(state.survivors)), marks, tuple(course.trainer.groups)
-    )
-
-
-def _check_found(trials: tuple[Trial, ...], ended_by: str) -> None:
-    if any(math.isfinite(trial.error) for trial in trials):
-        return
-    if ended_by == "interrupt":
-        raise KeyboardInterrupt("The search was interrupted before any network was trained.")
-    if ended_by == "time":
-        raise TimeoutError("max_time ran out before any network was trained. Allow more time.")
-    raise ValueError(
-        f"All {len(trials)} candidates diverged. Lower the rates, or check the objective."
     )

@@ -1,6 +1,7 @@
 """Ranks points on several objectives at once, all to be minimised (NSGA-II; Deb et al., 2002)."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 def ranks(objectives: np.ndarray) -> np.ndarray:
@@ -40,6 +41,19 @@ def order(objectives: np.ndarray) -> np.ndarray:
     for front in np.unique(rank):
         room[rank == front] = crowding(objectives[rank == front])
     return np.lexsort([objectives[:, 0], -room, rank])
+
+
+def staircase(sizes: ArrayLike, *losses: ArrayLike) -> np.ndarray:
+    """The points with a lower loss than every smaller one, by rising size.
+
+    Further `losses` break the ties between points of one size.
+
+    >>> staircase([30, 10, 20, 40], [0.2, 0.5, 0.6, 0.2]).tolist()
+    [1, 0]
+    """
+    order = np.lexsort([*reversed(losses), sizes])
+    ranked = np.asarray(losses[0], float)[order]
+    return order[ranked < np.fmin.accumulate(np.r_[np.inf, ranked])[:-1]]
 
 
 def hypervolume(objectives: np.ndarray, reference: tuple[float, float]) -> float:

@@ -1,31 +1,56 @@
 """Turns a user's arrays into what the default search trains on, and its networks back."""
 
 import dataclasses
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxnn.core import batching, checks, draws, losses, scaling, splits
-from jaxnn.core.arrays import as_array
+from jaxnn.core.arrays import as_array, next_power_of_two
 from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key, PyTree
+from jaxnn.core.scaling import Scaling
 from jaxnn.core.splits import Split
 from jaxnn.networks.mlp import MLP
-from jaxnn.search.spaces import MLPSpace, Space
+from jaxnn.search.spaces import Space
 from jaxnn.training import recipe
+from jaxnn.training.recipe import Task
 
 _CLASSIFICATION = (losses.cross_entropy, losses.brier, losses.error_rate)
+_MOST_EPOCH_ROWS, _MOST_EPOCH_NUMBERS = 2**15, 2**20
 
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """Data on a unit scale, and a space whose finished networks take and give the user's units."""
+    """A table on a unit scale, and what is to be learnt from it.
 
-    space: Space
+    Attributes:
+        data, valid: `(x, y)` or `(x, y, weights)`; the second may be None.
+        sources: for each column of x, a number that it shares with the rest of its one-hot code.
+    """
+
+    task: Task
     data: PyTree
     valid: PyTree
-    classes: np.ndarray | None = None
+    sources: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Units:
+    """How a user's arrays were brought to a unit scale, and the label of each class."""
+
+    inputs: Scaling
+    center: np.ndarray
+    spread: np.ndarray
+    classes: np.ndarray | None
+
+    def restore(self, net: MLP) -> MLP:
+        """The network that takes and gives the user's units."""
+        net = recipe.rescale_outputs(net, self.spread, self.center)
+        return dataclasses.replace(net, scaling=self.inputs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +73,8 @@ def _arrays(data: Any, name: str) -> tuple[np.ndarray, ...]:
     if x.ndim > 2:
         raise ValueError(f"The inputs in {name} must be a table, but have shape {x.shape}.")
     x = x.reshape(len(x), -1)
+    if weights:
+        checks.check_sample_weights(weights[0], f"The sample weights in {name}")
     checks.check_finite(x, f"The input table of {name}")
     if y.dtype.kind == "f":
         checks.check_finite(y, f"The target of {name}")
@@ -75,8 +102,8 @@ def _classes(y: np.ndarray) -> np.ndarray:
     return classes
 
 
-def prepare(data: Any, valid: Any, loss: Loss, space: MLPSpace) -> Problem:
-    """Checks and scales `(x, y)` or `(x, y, sample_weight)`, and builds the space for it."""
+def prepare(data: Any, valid: Any, loss: Loss) -> tuple[Problem, Units]:
+    """Checks and scales `(x, y)` or `(x, y, sample_weight)`."""
     x, y, *weights = arrays = _arrays(data, "data")
     inputs = scaling.fit(list(x.T))
     classes = _classes(y) if loss is losses.cross_entropy and y.size == len(y) else None
@@ -106,18 +133,14 @@ def prepare(data: Any, valid: Any, loss: Loss, space: MLPSpace) -> Problem:
             y = ((y.reshape(len(y), -1) - center) / spread).astype(np.float32)
         return (inputs(x).astype(np.float32), y, *(w.astype(np.float32) for w in weights))
 
-    def finish(net: MLP) -> MLP:
-        net = recipe.rescale_outputs(recipe.fold_gains(net), spread, center)
-        return dataclasses.replace(net, scaling=inputs)
-
     n_outputs = y.size // len(y) if classes is None else len(classes)
-    built = space.build(recipe.task(loss, x.shape[1], x.shape[1], n_outputs))
-    return Problem(
-        dataclasses.replace(built, finish=finish),
+    problem = Problem(
+        recipe.task(loss, x.shape[1], x.shape[1], n_outputs),
         encode(*arrays),
         None if valid is None else encode(*_arrays(valid, "valid")),
-        classes,
+        np.arange(x.shape[1]),
     )
+    return problem, Units(inputs, center, spread, classes)
 
 
 def with_typed_keys(space: Space) -> Space:
@@ -128,10 +151,30 @@ def with_typed_keys(space: Space) -> Space:
     )
 
 
+def most_rows(data: PyTree) -> int:
+    """The most rows that an epoch, or a validation, takes from `data`: fewer if they are wide."""
+    leaves = jax.tree.leaves(data)
+    numbers_in_row = max(sum(leaf.size for leaf in leaves) // len(leaves[0]), 1)
+    affordable = next_power_of_two(_MOST_EPOCH_NUMBERS // numbers_in_row)
+    return int(np.clip(affordable, 1024, _MOST_EPOCH_ROWS))
+
+
+def thinned(folds: Sequence[Split], most_rows: int) -> list[Split]:
+    """The folds with at most `most_rows` validation rows each."""
+    return [Split(train, valid[:: math.ceil(len(valid) / most_rows)]) for train, valid in folds]
+
+
 def hold_out(
-    key: Key, objective: Any, data: PyTree, valid: PyTree, groups: Any, count: int, fraction: float
+    key: Key,
+    objective: Any,
+    data: PyTree,
+    valid: PyTree,
+    groups: Any,
+    count: int,
+    fraction: float,
+    rows: np.ndarray | None = None,
 ) -> list[Split]:
-    """`count` splits of `data`, or all of `data` against all of `valid`."""
+    """`count` splits of `data` or of some of its `rows`; or all of `data` against all of `valid`."""
 
     def every_row(of: PyTree) -> np.ndarray:
         return np.arange(len(jax.tree.leaves(of)[0]), dtype=np.int32)
@@ -145,6 +188,9 @@ def hold_out(
     if not isinstance(objective, losses.Supervised):
         return splits.split(key, data, count, fraction, groups=groups)
     x, y, weights = data[0], data[1], objective.sample_weights(data)
+    if rows is not None:  # rows of no weight are in no split
+        chosen = np.bincount(rows, minlength=len(every_row(data)))
+        weights = chosen if weights is None else chosen * weights
     labels = None
     if isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "iub":
         classes, numbers = np.unique(y, return_inverse=True)

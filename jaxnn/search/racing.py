@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
-from jaxnn.core import draws, schedules
-from jaxnn.core.records import Key, PyTree
+from jaxnn.core import checks, draws, packing, schedules
+from jaxnn.core.records import Key, PyTree, is_array
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
-from jaxnn.search import pareto, results
+from jaxnn.search import pareto, problems, results
 from jaxnn.search.genes import Candidate
 from jaxnn.search.results import Trial
+from jaxnn.search.settings import Settings
 from jaxnn.search.spaces import Space
 from jaxnn.training import grouping, recipe
 from jaxnn.training.chunks import Job
@@ -21,12 +22,8 @@ from jaxnn.training.trainer import Trainer
 
 RUNGS = schedules.CYCLE_ENDS[1:]  # the shares of its epochs after which a candidate is judged
 _PROMOTED = 0.45
+_VALID_FRACTION = 0.2
 _FEWEST_EPOCHS, _MOST_EPOCHS = 15, 300
-
-
-def thinned(folds: Sequence[Split], most_rows: int) -> list[Split]:
-    """The folds with at most `most_rows` validation rows each."""
-    return [Split(train, valid[:: math.ceil(len(valid) / most_rows)]) for train, valid in folds]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +35,7 @@ class Course:
         most_rows: an epoch, and a validation, is a sample of at most this many rows.
         epochs: for a candidate that is never dropped; None for as many as `effort` buys.
         effort: in seconds of one CPU core, as counted from the candidate's operations.
+        rows: the only rows of the data that may be used; None for all.
     """
 
     space: Space
@@ -47,6 +45,7 @@ class Course:
     batch_size: int
     epochs: int | None
     effort: float
+    rows: np.ndarray | None
 
     def rows_in_epoch(self, fold: Split) -> int:
         return min(len(fold.train), self.most_rows)
@@ -75,6 +74,67 @@ class Course:
             raise ValueError("The space has no objective, and its settings give none.")
         run = recipe.start(key, params, True, **settings)
         return Job(run, epochs, objective, self.space.score, fold.train, fold.valid)
+
+
+def set_course(
+    key: Key,
+    space: Space,
+    data: PyTree,
+    valid: PyTree,
+    settings: Settings,
+    seconds: float | None,
+    rows: np.ndarray | None = None,
+) -> Course:
+    """Checks the data, holds rows out, and fills in the defaults, for a race of so many seconds."""
+    objective = space.score or space.objective
+    data, count = checks.host_data(data, "data", objective)
+    valid = None if valid is None else checks.host_data(valid, "valid", objective)[0]
+    folds = settings.folds or (1 if valid is not None else int(np.clip(3000 // count, 1, 5)))
+    held = problems.hold_out(
+        key, objective, data, valid, settings.groups, folds, _VALID_FRACTION, rows
+    )
+    most_rows = problems.most_rows(data)
+    return Course(
+        dataclasses.replace(space, size=settings.size or space.size),
+        Trainer(
+            data,
+            valid,
+            devices=settings.devices,
+            activations=space.activations,
+            epoch_rows=most_rows,
+        ),
+        problems.thinned(held, most_rows),
+        most_rows,
+        settings.batch_size or recipe.batch_size(count),
+        settings.epochs,
+        effort=0.2 if seconds is None else float(np.clip(seconds / 80, 0.1, 30)),
+        rows=rows,
+    )
+
+
+def on_all_rows(course: Course, valid: PyTree) -> Course:
+    """The course with no row set aside, and with the user's own validation rows if there are any."""
+    trainer = course.trainer
+    if valid is not None:
+        trainer = Trainer(
+            trainer.data,
+            valid,
+            devices=trainer.devices,
+            activations=course.space.activations,
+            epoch_rows=course.most_rows,
+        )
+    return dataclasses.replace(course, trainer=trainer, rows=None)
+
+
+def size_before_training(space: Space, params: PyTree) -> float:
+    """A fresh candidate's size. By the default measure, its zeros are weights to be."""
+    if space.size is packing.count_weights:
+        params = jax.tree.map(lambda leaf: np.ones_like(leaf) if _is_float(leaf) else leaf, params)
+    return space.size(space.finish(params))
+
+
+def _is_float(leaf: PyTree) -> bool:
+    return is_array(leaf) and jax.dtypes.issubdtype(leaf.dtype, np.floating)
 
 
 @dataclasses.dataclass
@@ -122,17 +182,18 @@ class Runner:
             if self.reached(-1)
             else results.CUT_SHORT
         )
+        networks = () if self.diverged else tuple(job.run.params for job in self.jobs)
         return Trial(
             self.candidate,
             generation,
             self.parent,
             self.inherited,
-            self.size,
+            space.size(space.finish(networks[0])) if networks else self.size,
             epochs=min(int(job.run.epochs) for job in self.jobs),
             error=float(space.report(error)),
             score=score,
             outcome=results.DIVERGED if self.diverged else outcome,
-            networks=() if self.diverged else tuple(job.run.params for job in self.jobs),
+            networks=networks,
         )
 
 
@@ -147,7 +208,7 @@ def enter(
             params = space.inherit(inheritance[number], params)
         epochs = course.epochs_for(params)
         jobs.append(course.job(draws.fold(key, number, 1), candidate, params, fold, epochs))
-    size = space.size(space.finish(params))
+    size = size_before_training(space, params)
     return Runner(
         candidate, parent, bool(inheritance), size, epochs, jobs, np.full(len(RUNGS), np.nan)
     )

@@ -1,6 +1,9 @@
 """What a genetic search returns."""
 
 import dataclasses
+import math
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,9 @@ import numpy as np
 from jaxnn.core import activations
 from jaxnn.core.records import PyTree
 from jaxnn.networks import mlp
+from jaxnn.search import pareto
 from jaxnn.search.genes import Candidate
+from jaxnn.tabular import ensembles
 
 FINISHED, DROPPED, DIVERGED, CUT_SHORT = "finished", "dropped", "diverged", "cut short"
 
@@ -18,14 +23,17 @@ class Trial:
     """The record of one candidate.
 
     Attributes:
-        candidate: its genes' values.
+        candidate: its genes' values. For an evolved network: the size of its `niche`, its numbers
+            of `inputs` and hidden `units`, and the number of its second parent, `mate`, or -1.
         parent: the number of the trial it mostly descends from, or -1.
         inherited: whether it started from that parent's weights.
-        epochs: how many it was trained for.
-        error: on the validation rows, at its best epoch; infinite if it diverged.
-        score: the smooth validation score that picked that epoch.
+        epochs: how many it was trained for; for an evolved network, one for each in its line.
+        error: on the validation rows; infinite if it diverged.
+        score: the smooth validation loss. By default it is blended with the loss against the
+            teacher, which has less noise.
         outcome: "finished", "dropped" early, "diverged", or "cut short" by the clock or by Ctrl-C.
         networks: its trained network for each fold. Only the better trials keep theirs.
+        auc: a classifier's area under the ROC curve on the validation rows, where it was measured.
     """
 
     candidate: Candidate
@@ -38,22 +46,40 @@ class Trial:
     score: float
     outcome: str
     networks: tuple[PyTree, ...]
+    auc: float | None = None
 
     @property
     def network(self) -> PyTree:
         return self.networks[0]
 
 
-def front_of(trials: tuple[Trial, ...]) -> list[int]:
+def front_of(trials: tuple[Trial, ...], ranked_by: str = "error") -> list[int]:
     """The numbers of the trials that are better than every smaller one, by rising size."""
-    front, lowest = [], np.inf
-    for number in sorted(
-        range(len(trials)), key=lambda i: (trials[i].size, trials[i].error, trials[i].score)
-    ):
-        if trials[number].error < lowest:
-            front.append(number)
-            lowest = trials[number].error
-    return front
+    sizes, errors = [trial.size for trial in trials], [trial.error for trial in trials]
+    if ranked_by == "error":
+        return pareto.staircase(sizes, errors, [trial.score for trial in trials]).tolist()
+    scores = [trial.score if trial.networks else math.inf for trial in trials]
+    return pareto.staircase(sizes, scores).tolist()
+
+
+def check_found(trials: tuple[Trial, ...], ended_by: str, max_weights: float | None) -> None:
+    """Says why a search has no network to return."""
+    if any(trial.networks and math.isfinite(trial.error) for trial in trials):
+        return
+    which = "network" if max_weights is None else f"network within max_weights={max_weights:g}"
+    if ended_by == "interrupt":
+        raise KeyboardInterrupt(f"The search was interrupted before any {which} was trained.")
+    if ended_by == "time":
+        raise TimeoutError(f"max_time ran out before any {which} was trained. Allow more time.")
+    if trials and all(trial.outcome == DIVERGED for trial in trials):
+        raise ValueError(
+            f"All {len(trials)} candidates diverged. Lower the rates, or check the objective."
+        )
+    raise ValueError(f"The search found no {which}. Raise the limit, or allow smaller networks.")
+
+
+def warn_of_interrupt(count: int) -> None:
+    warnings.warn(f"Interrupted: the search returns its first {count} candidates.", stacklevel=3)
 
 
 def describe(trial: Trial) -> str:
@@ -64,6 +90,9 @@ def describe(trial: Trial) -> str:
             f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in trial.candidate.items()
         )
+    if net.sparse:
+        counts = trial.candidate["inputs"], trial.candidate["units"]
+        return f"{counts[0]} of {net.sizes[0]} inputs, {counts[1]} hidden units"
     names = map(activations.name, net.activations)
     hidden = [f"{units} {name}" for units, name in zip(net.sizes[1:-1], names, strict=False)]
     waves = f" with {net.features.waves} waves" if net.features else ""
@@ -78,36 +107,87 @@ class Result:
         trials: every candidate's record, in the order of birth.
         ended_by: "generations", "time", "interrupt", or "space" if no candidate was left to try.
         classes: for a search over classifiers, the label of each output.
+        ranked_by: the field of the trials, "error" or "score", that decides the front.
+        members: the networks of the `ensemble`, where they were trained apart from the trials.
+        valid_rows: the numbers of the rows on which an evolved network's error was measured.
     """
 
     trials: tuple[Trial, ...]
     ended_by: str
     classes: np.ndarray | None = None
+    ranked_by: str = "error"
+    members: tuple[PyTree, ...] = ()
+    valid_rows: np.ndarray | None = None
+
+    @property
+    def front_numbers(self) -> list[int]:
+        """The places of the front's trials in `trials`."""
+        return front_of(self.trials, self.ranked_by)
 
     @property
     def front(self) -> list[Trial]:
-        """The trials that no other beats on both error and size, from smallest to best."""
-        return [self.trials[number] for number in front_of(self.trials)]
+        """The trials that are better than every smaller one, from the smallest to the best."""
+        return [self.trials[number] for number in self.front_numbers]
 
     @property
     def best(self) -> PyTree:
-        """The trained network with the lowest validation error."""
+        """The best single network."""
         return self.front[-1].network
 
+    @property
+    def ensemble(self) -> tuple[PyTree, ...]:
+        """Networks whose mean is the most accurate model.
+
+        With a `Space` or an `MLPSpace` they are the best trial's, one for each fold. Under
+        `max_weights` there is only the best.
+        """
+        return self.members or self.front[-1].networks
+
+    def best_trial_within(self, max_weights: float) -> Trial:
+        """The record of `best_within(max_weights)`."""
+        front = self.front
+        if not front[0].size <= max_weights:
+            raise ValueError(
+                f"No network is within max_weights={max_weights}: the smallest has the size "
+                f"{front[0].size:g}. Search again with that max_weights."
+            )
+        return [trial for trial in front if trial.size <= max_weights][-1]
+
+    def best_within(self, max_weights: float) -> PyTree:
+        """The best network of at most this size."""
+        return self.best_trial_within(max_weights).network
+
     def smallest_trial(self, tolerance: float = 0.01) -> Trial:
+        """The record of `smallest(tolerance)`."""
         if not tolerance >= 0:
             raise ValueError(f"tolerance must be at least 0, but is {tolerance}.")
-        front = self.front
-        return next(trial for trial in front if trial.error <= front[-1].error + tolerance)
+        *smaller, best = self.front
+
+        def is_good_enough(trial: Trial) -> bool:
+            keeps_auc = trial.auc is None or best.auc is None or trial.auc >= best.auc - tolerance
+            return keeps_auc and trial.error <= best.error + tolerance
+
+        return next(filter(is_good_enough, smaller), best)
 
     def smallest(self, tolerance: float = 0.01) -> PyTree:
-        """The smallest network whose validation error is within `tolerance` of the best's."""
+        """The smallest network whose validation error and AUC are within `tolerance` of the best's."""
         return self.smallest_trial(tolerance).network
 
-    def predict(self, x: Any, network: mlp.MLP | None = None) -> np.ndarray:
-        """The labels, or else the outputs, that a perceptron gives; by default the best one."""
-        outputs = np.asarray(mlp.apply(network or self.best, x))
-        return outputs if self.classes is None else self.classes[outputs.argmax(axis=-1)]
+    def predict(self, x: Any, network: mlp.MLP | Sequence[mlp.MLP] | None = None) -> np.ndarray:
+        """The labels, or else the outputs, of a perceptron or an ensemble; by default the best."""
+        members = network if isinstance(network, Sequence) else [network or self.best]
+        outputs = np.array([mlp.apply(net, x) for net in members])
+        if self.classes is None:
+            return outputs.mean(axis=0)
+        return self.classes[ensembles.mean_class_probabilities(outputs).argmax(axis=-1)]
+
+    def with_networks(self, change: Callable[[PyTree], PyTree]) -> "Result":
+        """The result with each network replaced by `change(network)`."""
+        trials = tuple(
+            dataclasses.replace(t, networks=tuple(map(change, t.networks))) if t.networks else t
+            for t in self.trials
+        )
+        return dataclasses.replace(self, trials=trials, members=tuple(map(change, self.members)))
 
     def columns(self) -> dict[str, list[Any]]:
         """The trials as a table for `pandas.DataFrame`. A gene that did not count is None."""
@@ -115,7 +195,7 @@ class Result:
             f.name for f in dataclasses.fields(Trial) if f.name not in ("candidate", "networks")
         ]
         table = {name: [getattr(trial, name) for trial in self.trials] for name in fields}
-        front = set(front_of(self.trials))
+        front = set(self.front_numbers)
         table["on_front"] = [number in front for number in range(len(self.trials))]
         for name in dict.fromkeys(name for trial in self.trials for name in trial.candidate):
             table[f"gene_{name}" if name in table else name] = [

@@ -1,4 +1,4 @@
-"""What a genetic search explores: any model in a `Space`, and perceptrons by default."""
+"""What a genetic search explores: sparse networks by default, dense ones, or any model."""
 
 import dataclasses
 import functools
@@ -7,17 +7,43 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.core import activations, losses, packing
+from jaxnn.core import activations, checks, losses, packing
 from jaxnn.core.activations import Activation
 from jaxnn.core.losses import Objective
-from jaxnn.core.records import Key, PyTree
+from jaxnn.core.records import Array, Key, PyTree
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
+from jaxnn.search import genomes, variation
 from jaxnn.search.genes import Candidate, Choice, Gene, Genes, Integer, Real
+from jaxnn.search.genomes import Genome
 from jaxnn.training import recipe
 from jaxnn.training.recipe import Recipe, Task
 
 _ADAMS_GENES = ("rate", "decay", "dropout", "waves", "frequency")
+
+
+@dataclasses.dataclass(frozen=True)
+class SparseSpace:
+    """Networks in which every input, unit, activation and connection evolves. It is the default.
+
+    Attributes:
+        activations: the names of those that a unit may have.
+        mutate: `(key, genome, relevance) -> genome`, a pure JAX function; see `variation.mutate`.
+        crossover: `(key, first, second) -> genome`, likewise; see `variation.crossover`.
+    """
+
+    activations: Sequence[str] = genomes.ACTIVATIONS
+    mutate: Callable[[Key, Genome, Array], Genome] = variation.mutate
+    crossover: Callable[[Key, Genome, Genome], Genome] = variation.crossover
+
+    def __post_init__(self) -> None:
+        names = (self.activations,) if isinstance(self.activations, str) else self.activations
+        if not len(names):
+            raise ValueError("activations must name at least one activation.")
+        trainable = [name for name in activations.NAMES if name != "step"]
+        for name in names:
+            checks.check_choice(name, "Each of activations", trainable)
+        object.__setattr__(self, "activations", tuple(names))
 
 
 def rate_and_decay(candidate: Candidate, params: PyTree, steps: int) -> dict[str, Any]:
@@ -39,7 +65,7 @@ class Space:
         objective: what training minimises, as in `backprop.fit`.
         score: the objective on validation rows, by default `objective`. Its `metric`, or else its
             value, is the candidate's error.
-        size: of trained parameters; by default the number of weights.
+        size: of parameters, fresh or trained; by default `count_weights`.
         settings: `(candidate, params, steps) -> dict` of arguments for `backprop.fit`, such as
             `rate` or `optimizer`, and `objective` if that depends on the genes.
         inherit: `(parent's trained params, child's fresh params) -> params`, or None.
@@ -186,7 +212,7 @@ class MLPSpace:
             ),
             inherit=inherit_units if self.inherit and is_adam else None,
             finish=recipe.fold_gains,
-            report=np.sqrt if task.score is losses.squared_error else _unchanged,
+            report=task.reported,
             seeds=[as_candidate(seed) for seed in (first, *plain)],
             activations=options,
         )

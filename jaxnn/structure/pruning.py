@@ -154,6 +154,8 @@ def units(net: MLP, x: Any, widths: Sequence[int]) -> MLP:
 
     The units go that the others can best stand in for, and least squares passes their work on.
     """
+    if not net.is_dense:
+        raise ValueError("Units are pruned from dense networks only. Use pruning.weights.")
     hidden = net.sizes[1:-1]
     if len(widths) != len(hidden) or not all(
         0 < a <= b for a, b in zip(widths, hidden, strict=True)

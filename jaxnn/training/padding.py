@@ -48,7 +48,7 @@ class Frame:
 
 def describe(net: PyTree) -> tuple[Frame, Shape, tuple[Activation, ...]] | None:
     """The frame, shape and hidden activations of `net`; None if it cannot be padded."""
-    if not isinstance(net, MLP) or len(net.layers) < 2:
+    if not isinstance(net, MLP) or len(net.layers) < 2 or not net.is_dense:
         return None
     *hidden, last = net.layers
     steep = {layer.log_steepness is not None for layer in hidden}

@@ -1,8 +1,12 @@
 """Spreads chunks of work over cores, devices and processes."""
 
+import itertools
 import os
-from collections.abc import Hashable, Sequence
-from typing import Any
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from concurrent import futures
+from typing import Any, TypeVar
 
 import jax
 import joblib
@@ -11,10 +15,24 @@ import safetensors.numpy
 from jax.experimental import multihost_utils
 
 from jaxnn.core.arrays import next_power_of_two, pad_rows
-from jaxnn.training import grouping
+from jaxnn.core.records import PyTree
+from jaxnn.training import grouping, programs
 from jaxnn.training.chunks import Job
 
 _ASSUMED_MEMORY = 16 * 2**30
+
+T = TypeVar("T")
+
+
+def local(devices: Sequence[Any]) -> list[Any]:
+    return [device for device in devices if device.process_index == jax.process_index()]
+
+
+def distinct(devices: Sequence[Any]) -> list[Any]:
+    """One CPU device for each process, since the others are the same cores; and all accelerators."""
+    if devices[0].platform != "cpu":
+        return list(devices)
+    return list({device.process_index: device for device in reversed(devices)}.values())[::-1]
 
 
 def machine(device: Any) -> grouping.Machine:
@@ -56,6 +74,37 @@ def assign(chunks: Sequence[tuple[Hashable, float]], devices: int, compilation: 
     return places
 
 
+def run_each(
+    work: Callable[[T, Any, Callable[[], bool]], None],
+    items: Sequence[T],
+    devices: Sequence[Any],
+    deadline: float,
+) -> list[tuple[T, Any]]:
+    """Deals the items to the devices, does this process's share in threads, and gives the deal.
+
+    `work(item, device, should_stop)` is not called once the `deadline` has passed, or after Ctrl-C.
+    """
+    cancelled, x64, own = threading.Event(), programs.setting("jax_enable_x64"), local(devices)
+
+    def should_stop() -> bool:
+        return cancelled.is_set() or time.monotonic() > deadline
+
+    def run(item: T, device: Any) -> None:
+        if not should_stop():
+            with jax.enable_x64(x64):
+                work(item, device, should_stop)
+
+    dealt = list(zip(items, itertools.cycle(devices)))
+    pool = futures.ThreadPoolExecutor(threads(own) * len(own))
+    try:
+        for task in futures.as_completed([pool.submit(run, *d) for d in dealt if d[1] in own]):
+            task.result()
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)
+    return dealt
+
+
 def agree(value: Any) -> Any:
     """The first process's `value`, so that all take the same decision from a clock or a disk."""
     if jax.process_count() == 1:
@@ -76,16 +125,26 @@ def share(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return shared
 
 
-def exchange(jobs: Sequence[tuple[Job, Any]], local: Sequence[Any]) -> None:
-    """Gives every process the runs that the others trained. Each job comes with its device."""
+def share_trees(trees: Sequence[PyTree], likes: Sequence[PyTree]) -> list[PyTree]:
+    """Fills each None with the tree that another process has there, which is shaped as its like."""
     arrays = share(
         {
             f"{number}/{place}": leaf
-            for number, (job, device) in enumerate(jobs)
-            for place, leaf in enumerate(jax.tree.leaves(job.run))
-            if device in local
+            for number, tree in enumerate(trees)
+            for place, leaf in enumerate(jax.tree.leaves(tree))
         }
     )
-    for number, (job, _) in enumerate(jobs):
-        tree: Any = jax.tree.structure(job.run)
-        job.run = tree.unflatten(arrays[f"{number}/{place}"] for place in range(tree.num_leaves))
+    structures: list[Any] = [jax.tree.structure(like) for like in likes]
+    return [
+        structure.unflatten(arrays[f"{number}/{place}"] for place in range(structure.num_leaves))
+        if f"{number}/0" in arrays
+        else None
+        for number, structure in enumerate(structures)
+    ]
+
+
+def exchange(jobs: Sequence[tuple[Job, Any]]) -> None:
+    """Gives every process the runs that the others trained. Each job comes with its device."""
+    own = [job.run if local([device]) else None for job, device in jobs]
+    for (job, _), run in zip(jobs, share_trees(own, [job.run for job, _ in jobs]), strict=True):
+        job.run = run

@@ -1,4 +1,4 @@
-"""Compiles the program that trains a chunk, once for each shape and device."""
+"""Compiles a program that worker threads run, once for each shape and device."""
 
 import functools
 import threading
@@ -7,9 +7,8 @@ from typing import Any
 
 import jax
 
-from jaxnn.core.compiling import KEPT_PROGRAMS, cpu_options, signature
+from jaxnn.core.compiling import KEPT_PROGRAMS, Effort, cpu_options, signature
 from jaxnn.core.records import PyTree
-from jaxnn.training import chunks
 
 
 def setting(name: str) -> Any:
@@ -18,9 +17,9 @@ def setting(name: str) -> Any:
 
 
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)
-def _entry(_: Hashable) -> tuple[Any, dict[Any, Any]]:
+def _entry(function: Callable[..., Any], _: Hashable) -> tuple[Any, dict[Any, Any]]:
     """A function to lower, and its `_compiler` for each device."""
-    return jax.jit(lambda *arguments: chunks.train(*arguments)), {}
+    return jax.jit(lambda *arguments: function(*arguments)), {}
 
 
 def _compiler(lowered: Any, options: dict[str, Any]) -> Callable[[], Any]:
@@ -33,14 +32,16 @@ def _compiler(lowered: Any, options: dict[str, Any]) -> Callable[[], Any]:
     return compile_once
 
 
-def prepare(arguments: PyTree, device: Any, brief: bool) -> Callable[[], Any]:
-    """Gives a function that returns the executable of `chunks.train`, compiling on its first call.
+def prepare(
+    function: Callable[..., Any], arguments: PyTree, device: Any, effort: Effort
+) -> Callable[[], Any]:
+    """Gives a function that returns the executable of `function`, compiling on its first call.
 
     Tracing happens here, where the caller's JAX settings hold; any thread may do the compiling.
     """
     settings = setting("jax_enable_x64"), setting("jax_default_matmul_precision")
-    function, compilers = _entry((signature(arguments), settings, brief))
+    jitted, compilers = _entry(function, (signature(arguments), settings, effort))
     if device not in compilers:
-        options = cpu_options(brief) if device.platform == "cpu" else {}
-        compilers[device] = _compiler(function.lower(*arguments), options)
+        options = cpu_options(effort) if device.platform == "cpu" else {}
+        compilers[device] = _compiler(jitted.lower(*arguments), options)
     return compilers[device]

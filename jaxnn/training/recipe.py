@@ -62,6 +62,15 @@ class Task:
         return self.metric is not None
 
     @property
+    def has_classes(self) -> bool:
+        """Whether each row has one class, rather than several labels or numbers."""
+        return self.metric is losses.error_rate
+
+    def reported(self, error: float) -> float:
+        """An error as users read it: a mean squared error becomes its root."""
+        return math.sqrt(error) if self.score is losses.squared_error else error
+
+    @property
     def validation(self) -> losses.Supervised:
         return losses.supervised(mlp.apply, self.score, metric=self.metric)
 
@@ -142,18 +151,19 @@ def init(key: Key, recipe: Recipe, task: Task) -> MLP:
     return dataclasses.replace(net, features=stage)
 
 
+def _fan_in(layer: mlp.Layer) -> int:
+    return max(layer.weights.shape[1], 1)
+
+
 def settings(recipe: Recipe, task: Task, net: MLP, steps: int | None) -> dict[str, Any]:
     """The objective and the other arguments of `fit`, for `steps` steps or, if None, for ever."""
     if task.solver != "adam":
         return {"objective": task.validation, "bayesian": task.solver == "bayesian"}
-    assert net.features is not None
     layers = tuple(
-        dataclasses.replace(
-            layer, weights=(_USUAL_FAN_IN / layer.weights.shape[1]) ** 0.5, bias=_BIAS_RATE
-        )
+        dataclasses.replace(layer, weights=(_USUAL_FAN_IN / _fan_in(layer)) ** 0.5, bias=_BIAS_RATE)
         for layer in net.layers
     )
-    stage = dataclasses.replace(
+    stage = net.features and dataclasses.replace(
         net.features, frequency=_FREQUENCY_RATE, phase=_PHASE_RATE, gain=_GAIN_RATE
     )
     rate: Any = recipe.rate / 2  # the cycles' mean
@@ -185,6 +195,8 @@ def fold_gains(net: MLP) -> MLP:
 
 def unfold_gains(net: MLP, task: Task) -> MLP:
     """The same function, in the form that `settings` trains."""
+    if net.sparse:
+        return net  # gains would be new weights
     none = np.zeros(0, np.float32)
     stage = net.features or features.Features(none, none, None, task.columns)
     gain = np.ones(net.layers[0].weights.shape[1], np.float32)
@@ -230,6 +242,8 @@ def job(
 def rescale_outputs(net: MLP, factor: Array, offset: Array = 0.0) -> MLP:
     """A network whose outputs are `factor * outputs + offset`."""
     last = net.layers[-1]
+    if net.sparse and np.any(offset):  # in a bias that is absent, it would be one more weight
+        return dataclasses.replace(rescale_outputs(net, factor), offset=tuple(offset.tolist()))
     changed = last.weights * np.reshape(factor, (-1, 1)), last.bias * factor + offset
     weights, bias = jax.tree.map(lambda array: array.astype(last.bias.dtype), changed)
     return mlp.with_layer(net, -1, weights=weights, bias=bias)

@@ -3,11 +3,8 @@
 import collections
 import dataclasses
 import functools
-import itertools
 import threading
-import time
 from collections.abc import Callable, Sequence
-from concurrent import futures
 from typing import Any
 
 import jax
@@ -74,11 +71,9 @@ def advance(
     on_progress: Callable[[float], None],
 ) -> None:
     """As `Trainer.advance`. Given the `activations` of a search, unlike shapes share programs."""
-    cancelled, locks = threading.Event(), collections.defaultdict[Any, Any](threading.Lock)
+    locks = collections.defaultdict[Any, Any](threading.Lock)
 
-    def train(job: Job, device: Any) -> None:
-        if time.monotonic() > deadline:
-            return
+    def train(job: Job, device: Any, should_stop: Callable[[], bool]) -> None:
         run, unpadded = _padded(job.run, activations)
         held = _part(valid or data, job.valid_rows) if run.validated else None
         parts = jax.device_put((_part(data, job.rows), held), device)
@@ -90,30 +85,14 @@ def advance(
         )
         with locks[run.state.layout]:  # so that two threads do not compile the same program
             resume(run, epochs=0)
-        while run.status == Status.EPOCH_LIMIT and run.epochs < job.until:
-            if cancelled.is_set() or time.monotonic() > deadline:
-                break
+        while run.status == Status.EPOCH_LIMIT and run.epochs < job.until and not should_stop():
             epochs = min(segment, job.until - int(run.epochs))
             run = resume(run, epochs=epochs)
             run = jax.device_get(run)
             job.run = unpadded(run)
         on_progress(1 / len(jobs))
 
-    def train_in_float64(job: Job, device: Any) -> None:
-        with jax.enable_x64(True):
-            train(job, device)
-
-    local = [device for device in devices if device.process_index == jax.process_index()]
-    # A CPU's devices are one and the same, and each would compile for itself.
-    spread = devices[:1] if len(local) == len(devices) and local[0].platform == "cpu" else devices
-    owners = list(zip(jobs, itertools.cycle(spread)))
-    pool = futures.ThreadPoolExecutor(placement.threads(local) * len(local))
-    try:
-        tasks = [pool.submit(train_in_float64, *owner) for owner in owners if owner[1] in local]
-        for task in futures.as_completed(tasks):
-            task.result()
-    finally:
-        cancelled.set()
-        pool.shutdown(cancel_futures=True)
-    if len(local) < len(devices):
-        placement.exchange(owners, local)
+    with jax.enable_x64(True):
+        dealt = placement.run_each(train, jobs, placement.distinct(devices), deadline)
+    if len(placement.local(devices)) < len(devices):
+        placement.exchange(dealt)

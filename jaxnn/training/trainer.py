@@ -14,6 +14,7 @@ from jaxnn.core import batching
 from jaxnn.core.activations import Activation
 from jaxnn.core.activations import name as activation_name
 from jaxnn.core.arrays import next_power_of_two, pad_rows
+from jaxnn.core.compiling import Effort
 from jaxnn.core.records import PyTree, hide
 from jaxnn.core.status import Status
 from jaxnn.training import chunks, grouping, marquardt, padding, placement, programs, restarts
@@ -57,7 +58,7 @@ class Trainer:
         self.groups: list[Group] = []
         self.data, self.valid = data, valid
         self.devices = list(devices or jax.devices())
-        self._local = [d for d in self.devices if d.process_index == jax.process_index()]
+        self._local = placement.local(self.devices)
         self._machine = placement.machine(self._local[0])
         self.reuse = 1.0
         self._activations, self._epoch_rows = tuple(activations), epoch_rows
@@ -197,7 +198,8 @@ class Trainer:
                 if not should_stop():
                     queue, device = queues[name], name[1]
                     arguments = queue[0].arguments(*self._data_on(device))
-                    program = programs.prepare(arguments, device, queue[0].brief)
+                    effort = Effort.BRIEF if queue[0].brief else Effort.FULL
+                    program = programs.prepare(chunks.train, arguments, device, effort)
                     drains.append((queue, device, program))
                     tasks.append(pools[device].submit(drain, *drains[-1]))
             tasks += [pools[work[1]].submit(drain, *work) for work in drains * (threads - 1)]
@@ -208,8 +210,9 @@ class Trainer:
             for pool in pools.values():
                 pool.shutdown(cancel_futures=True)
         if len(self._local) < len(self.devices):
-            owners = [(one.job, device) for chunk, device in planned for one in chunk.members]
-            placement.exchange(owners, self._local)
+            placement.exchange(
+                [(one.job, device) for chunk, device in planned for one in chunk.members]
+            )
 
     def _run(
         self, chunk: Chunk, device: Any, executable: Any, should_stop: Callable[[], bool]

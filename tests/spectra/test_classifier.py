@@ -5,6 +5,7 @@ from sklearn import metrics
 
 import jaxnn
 from jaxnn import spectra
+from jaxnn.search.settings import Budget, Settings
 from jaxnn.spectra import FragmentClassifier, Spectrum, learning
 
 BANDS = {"ketone": 1715, "$nitrile$": 2250, "alcohol": 3350}
@@ -96,9 +97,7 @@ def test_peaks_a_search_and_a_fragment_without_examples(monkeypatch):
         model = FragmentClassifier(
             ["water loss", "iodide"], hidden_layer_sizes=32, search_time=20, **QUICK
         )
-        monkeypatch.setattr(
-            jaxnn.genetic, "make_budget", lambda *_: jaxnn.genetic.Budget(1, np.inf)
-        )
+        monkeypatch.setattr(Settings, "budget", lambda *_: Budget(1, np.inf))
         monkeypatch.setattr(jaxnn.search.racing, "_MOST_EPOCHS", 15)
         model.fit(x, y, groups)
     assert model.preprocessing_.is_peaks and model.not_learnt_ == ["iodide"]

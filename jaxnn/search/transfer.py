@@ -1,0 +1,168 @@
+"""The transfer set: real and made-up rows, with the teacher's answers as their targets.
+
+A small network learns more from an accurate ensemble than from the labels, since the ensemble
+answers at any row and without noise (Bucilua, Caruana and Niculescu-Mizil, 2006).
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxnn.core import blocks, distances, draws, losses
+from jaxnn.core.arrays import next_power_of_two, pad_rows, round_up
+from jaxnn.core.losses import Loss
+from jaxnn.core.records import Array, Key, PyTree, record
+from jaxnn.networks.mlp import MLP
+from jaxnn.tabular import ensembles
+from jaxnn.training import committee
+from jaxnn.training.recipe import Task
+
+BATCH_SIZE = 64
+_MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 2**16, 2**11, 2**24
+_HELD_OUT_SHARE = 1 / 8
+_REAL_SHARE = 0.25  # at least; more where the table has the rows
+_LABEL_SHARE = 0.5  # of a real row's target; the rest is the teacher's answer
+_NEIGHBOURS, _REFERENCE_ROWS, _MOST_BASE_ROWS = 5, 2048, 8192
+_NOISE = 0.4  # times the difference between a row and its neighbour
+_MOST_CANDIDATE_INPUTS = 512
+_TAUGHT_ROWS = 4096  # at once, which bounds the memory of the members' outputs
+
+
+@record
+class Batches:
+    """Rows in batches of `BATCH_SIZE`, which are on the last axis. `count` batches are filled."""
+
+    x: Array
+    targets: Array
+    weights: Array
+    count: Array
+
+    def at(self, number: Array) -> tuple[Array, Array, Array]:
+        """One batch's inputs, targets and weights, with the rows first."""
+        return self.x[number].T, self.targets[number].T, self.weights[number].T
+
+
+def in_batches(x: np.ndarray, targets: np.ndarray, weights: np.ndarray, room: int) -> Batches:
+    """Three tables as batches, padded with rows of no weight to `room` rows."""
+
+    def batched(table: np.ndarray) -> np.ndarray:
+        padded = pad_rows(table.astype(np.float32, copy=False), room)
+        return np.ascontiguousarray(padded.reshape(-1, BATCH_SIZE, table.shape[1]).swapaxes(1, 2))
+
+    return Batches(*map(batched, (x, targets, weights)), np.int32(-(-len(x) // BATCH_SIZE)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Teacher:
+    """An ensemble of dense networks, and the task that it was trained for."""
+
+    members: Sequence[MLP]
+    task: Task
+
+    def answers(self, x: np.ndarray) -> np.ndarray:
+        """Its probabilities, or else its outputs."""
+        gathered = committee.gather(self.members)
+
+        def answer(rows: np.ndarray) -> np.ndarray:
+            return ensembles.average(gathered.outputs(rows), self.task).astype(np.float32)
+
+        return blocks.over_rows(answer, x, _TAUGHT_ROWS)
+
+    def relevance(self, x: np.ndarray) -> np.ndarray:
+        """For each column of `x`, the variance that it gives the members' first layers."""
+        total = np.zeros(x.shape[1])
+        for net in self.members:
+            squares = np.square(net.layers[0].weights).sum(axis=0)
+            total += squares[: len(total)] * x.var(axis=0)
+            if net.features is not None:
+                waves = squares[len(total) :].reshape(net.features.waves, -1).sum(axis=0)
+                total[: len(waves)] += waves * x[:, : len(waves)].var(axis=0).clip(max=0.5)
+        total[np.argsort(-total, kind="stable")[_MOST_CANDIDATE_INPUTS:]] = 0
+        return np.square(total / (total.max() or 1)).astype(np.float32)
+
+
+def imitation_loss(task: Task) -> Loss:
+    """The loss between a network's outputs and the teacher's answers."""
+    if task.has_classes:
+        return losses.cross_entropy
+    return losses.binary_cross_entropy if task.is_classification else losses.squared_error
+
+
+def as_table(y: np.ndarray, task: Task) -> np.ndarray:
+    """Targets with one column for each output."""
+    table = y[:, None] == np.arange(task.n_outputs) if task.has_classes else y.reshape(len(y), -1)
+    return table.astype(np.float32)
+
+
+def _draw(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:
+    """So many row numbers, each as often as its weight says, up to rounding; in random order."""
+    order = rng.permutation(len(weights))
+    ends = np.cumsum(weights[order], dtype=float)
+    places = np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
+    return rng.permutation(order[places])
+
+
+def made_up_rows(
+    rng: np.random.Generator, x: np.ndarray, count: int, sources: np.ndarray
+) -> np.ndarray:
+    """Rows like those of `x`: each takes every column from a row or from one of its neighbours.
+
+    Columns with the same number in `sources`, such as those of a one-hot code, stay together. One
+    that takes more than two values also gets noise.
+    """
+    reference = np.unique(x[:_REFERENCE_ROWS], axis=0)
+    reach = min(_NEIGHBOURS, len(reference) - 1)  # the nearest may be the row itself
+
+    def nearest(rows: np.ndarray) -> np.ndarray:
+        return np.argpartition(distances.squared(rows, reference), reach)[:, : reach + 1]
+
+    neighbours = blocks.over_rows(nearest, x, 256)
+    rows = np.resize(np.arange(len(x)), count)
+    own, other = x[rows], reference[neighbours[rows, rng.integers(reach + 1, size=count)]]
+    made = np.where(
+        rng.integers(2, size=(count, sources.max() + 1), dtype=bool)[:, sources], own, other
+    )
+    is_graded = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
+    noise = rng.standard_normal(made.shape, np.float32)
+    return made + noise * (own - other) * (np.float32(_NOISE) * is_graded)
+
+
+@dataclasses.dataclass(frozen=True)
+class TransferSet:
+    """What evolution knows of the table.
+
+    Attributes:
+        train: the rows that networks learn from.
+        held_out: other made-up rows and the teacher's answers, on which networks are selected.
+        relevance: of each column.
+    """
+
+    train: Batches
+    held_out: tuple[np.ndarray, np.ndarray]
+    relevance: np.ndarray
+
+
+def make(
+    key: Key, teacher: Teacher, data: PyTree, rows: np.ndarray, sources: np.ndarray
+) -> TransferSet:
+    """The transfer set from these `rows` of `(x, y[, weights])`, drawn by their weights."""
+    rng, task, (x, y, *weighted) = draws.generator(key), teacher.task, data
+    weights = weighted[0][rows] if weighted else np.ones(len(rows))
+    affordable = next_power_of_two(_MOST_NUMBERS // (task.n_inputs + task.n_outputs))
+    count = int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS))
+    n_held = int(count * _HELD_OUT_SHARE)
+    n_real = int(np.clip(len(rows), _REAL_SHARE * count, count))
+
+    real = rows[_draw(rng, weights, n_real)]
+    base = x[rows[_draw(rng, weights, min(count, _MOST_BASE_ROWS))]]
+    made_up = made_up_rows(rng, base, count - n_real + n_held, sources)
+    inputs = np.concatenate([x[real], made_up])
+    targets = teacher.answers(inputs)
+    # The teacher estimates the labels' mean under these losses alone.
+    if task.is_classification or task.loss is losses.squared_error:
+        targets[:n_real] += _LABEL_SHARE * (as_table(y[real], task) - targets[:n_real])
+
+    order, ones = rng.permutation(count), np.ones((count, 1))
+    train = in_batches(inputs[order], targets[order], ones, round_up(count, BATCH_SIZE))
+    return TransferSet(train, (inputs[count:], targets[count:]), teacher.relevance(base))

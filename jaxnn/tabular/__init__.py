@@ -1,0 +1,1 @@
+"""Learning from tables: the averaging and calibration of ensembles."""
