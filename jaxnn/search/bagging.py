@@ -7,8 +7,6 @@ members each miss other rows, and are not selected at all, so their average cann
 import dataclasses
 import itertools
 import math
-import warnings
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,7 +16,7 @@ from jaxnn.core.records import Key
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
 from jaxnn.networks.mlp import MLP
-from jaxnn.search import problems, results, spaces
+from jaxnn.search import interrupts, problems, results, spaces
 from jaxnn.search.racing import Course
 from jaxnn.search.results import Result
 from jaxnn.search.settings import Budget, Settings
@@ -58,89 +56,79 @@ def _epochs(course: Course, task: Task, chosen: Recipe, seconds: float) -> int:
 
 
 @dataclasses.dataclass(frozen=True)
-class Bag:
-    """Calibrated networks to average, and whether Ctrl-C cut their training short."""
+class Order:
+    """What to train: the best recipes of a search, as at `most` so many members if time allows."""
 
-    networks: tuple[MLP, ...]
-    interrupted: bool
+    found: Result
+    task: Task
+    settings: Settings
+    description: str
+    most: int = MOST_MEMBERS
+
+
+@dataclasses.dataclass(frozen=True)
+class Bag:
+    """Calibrated networks to average, their epochs, and whether Ctrl-C cut the training short."""
+
+    networks: tuple[MLP, ...] = ()
+    epochs: tuple[int, ...] = ()
+    interrupted: bool = False
 
 
 def _train_members(
-    key: Key,
-    recipes: list[Recipe],
-    task: Task,
-    course: Course,
-    splits: list[Split],
-    budget: Budget,
-    bar: ProgressBar,
-) -> Iterator[Job]:
-    """Yields each member's job as it starts, for as long as there is time to finish it."""
-    trainer, seconds = course.trainer, budget.seconds_left()
-    workers = MEMBERS if seconds == math.inf else min(trainer.workers(), MEMBERS)
-    seconds_each = seconds * workers / MEMBERS / 1.3  # counted costs run short of real ones
-    plans, trainer.reuse, needed = list(zip(splits, itertools.cycle(recipes))), 2.0, 0.0
-    for first in range(0, len(plans), workers):
-        if (seconds := budget.seconds_left()) <= needed:
-            return
-        jobs = []
-        for number, (split, chosen) in enumerate(plans[first : first + workers], first):
+    key: Key, order: Order, course: Course, budget: Budget, jobs: list[Job], bar: ProgressBar
+) -> None:
+    """Adds the members to `jobs` as they start, for as long as there is time to finish them."""
+    trainer, task, seconds = course.trainer, order.task, budget.seconds_left()
+    count = MEMBERS if seconds == math.inf else order.most
+    data, valid, groups = trainer.data, trainer.valid, order.settings.groups
+    splits = problems.hold_out(
+        key, task.validation, data, valid, groups, count, _VALID_FRACTION, course.rows
+    )
+    splits = problems.thinned(splits, course.most_rows)
+    plans = list(zip(splits, itertools.cycle(best_recipes(order.found))))
+    at_once = MEMBERS if seconds == math.inf else min(trainer.workers(), MEMBERS)
+    seconds_each = seconds * at_once / MEMBERS / 1.3  # counted costs run short of real ones
+    trainer.reuse, needed = 2.0, 0.0
+    while len(jobs) < count and (seconds := budget.seconds_left()) > needed:
+        first = len(jobs)
+        for split, chosen in plans[first : first + at_once]:
             epochs = _epochs(course, task, chosen, seconds_each)
-            steps, own_key = epochs * course.batches_on(split), draws.fold(key, number)
+            steps, own_key = epochs * course.batches_on(split), draws.fold(key, len(jobs))
             jobs.append(recipe.job(own_key, chosen, task, split, epochs, course.batch_size, steps))
-        yield from jobs
-        trainer.advance(
-            jobs, budget.deadline + _OVERTIME, lambda x: bar.advance(x * workers / len(plans))
-        )
-        needed = (seconds - budget.seconds_left() - _OVERTIME) / 2
+        deadline = budget.deadline + _OVERTIME
+        trainer.advance(jobs[first:], deadline, lambda share: bar.advance(share * at_once / count))
+        needed = max(seconds - budget.seconds_left() - _OVERTIME, 0) / 2
+    bar.advance(1)
 
 
 def train(
-    key: Key,
-    found: Result,
-    task: Task,
-    course: Course,
-    settings: Settings,
-    budget: Budget,
-    description: str,
-    earlier: tuple[MLP, ...] = (),
+    key: Key, order: Order, course: Course, budget: Budget, earlier: Bag | None = None
 ) -> Bag:
-    """Adds `MEMBERS` networks to the `earlier` ones, or as many as a time limit allows.
+    """`MEMBERS` networks, or as many as a time limit allows, after the `earlier` ones if any.
 
     Ctrl-C keeps those that are done. The search's own best make up a shortage.
     """
-    data, valid, jobs = course.trainer.data, course.trainer.valid, []
-    interrupted = found.ended_by == "interrupt"
-    count = MEMBERS if budget.deadline == math.inf else max(MOST_MEMBERS - len(earlier), MEMBERS)
-    if not interrupted:
-        with ProgressBar(settings.progress, description) as bar:
-            try:
-                splits = problems.hold_out(
-                    key,
-                    task.validation,
-                    data,
-                    valid,
-                    settings.groups,
-                    count,
-                    _VALID_FRACTION,
-                    course.rows,
-                )
-                splits = problems.thinned(splits, course.most_rows)
-                for job in _train_members(
-                    key, best_recipes(found), task, course, splits, budget, bar
-                ):
-                    jobs.append(job)
-                bar.advance(1)
-            except KeyboardInterrupt:
-                warnings.warn("Interrupted: the model is made of what was done.", stacklevel=2)
-                interrupted = True
+    jobs: list[Job] = []
+    if not (interrupted := order.found.ended_by == "interrupt"):
+        try:
+            with ProgressBar(order.settings.progress, order.description) as bar:
+                _train_members(key, order, course, budget, jobs, bar)
+        except KeyboardInterrupt:
+            interrupts.warn()
+            interrupted = True
 
-    done = [
-        job for job in jobs if job.run.epochs == job.until and job.run.status != Status.DIVERGED
-    ]
-    nets = [recipe.fold_gains(job.run.params) for job in done]
-    splits = [Split(job.rows, job.valid_rows) for job in done]
-    if not earlier and len(nets) < MEMBERS // 2:
-        nets += min((t for t in found.trials if t.networks), key=lambda t: t.score).networks
-        splits += course.folds
-    calibrated = ensembles.calibrated(nets, splits, data, valid, task) if nets else ()
-    return Bag((*earlier, *calibrated), interrupted)
+    jobs = [j for j in jobs if j.run.epochs == j.until and j.run.status != Status.DIVERGED]
+    nets, epochs = [recipe.fold_gains(j.run.params) for j in jobs], [j.until for j in jobs]
+    splits = [Split(job.rows, job.valid_rows) for job in jobs]
+    if earlier is None and len(nets) < MEMBERS // 2:
+        best = min((t for t in order.found.trials if t.networks), key=lambda trial: trial.score)
+        nets += best.networks
+        epochs += [best.epochs] * len(best.networks)
+        splits += course.folds[: len(best.networks)]
+    data, valid = course.trainer.data, course.trainer.valid
+    calibrated, late = interrupts.complete(
+        lambda: ensembles.calibrated(nets, splits, data, valid, order.task) if nets else ()
+    )
+    earlier = earlier or Bag()
+    return Bag((*earlier.networks, *calibrated), (*earlier.epochs, *epochs), interrupted or late)

@@ -20,7 +20,7 @@ from jaxnn.search import development, genomes, grading, transfer
 from jaxnn.search.development import Limits, Plan
 from jaxnn.search.genomes import Canvas, Genome
 from jaxnn.search.grading import Grades
-from jaxnn.search.spaces import SparseSpace
+from jaxnn.search.niches import Band
 from jaxnn.search.transfer import Batches
 from jaxnn.training import placement, programs
 from jaxnn.training.recipe import Task
@@ -107,46 +107,41 @@ def _conceptions(children: Sequence[Child], lanes: int) -> Conception:
 
 
 class Nursery:
-    """Raises children on all the `devices` of all processes."""
+    """Raises the children of some `bands` on all the `devices`. It starts to compile at once."""
 
-    def __init__(
-        self,
-        space: SparseSpace,
-        lessons: transfer.TransferSet,
-        exam: Batches,
-        task: Task,
-        devices: Sequence[Any],
-    ) -> None:
-        self._school = School(
-            lessons.train, exam, lessons.relevance, task, space.mutate, space.crossover
-        )
-        self._devices = placement.distinct(devices)
-        local = placement.local(self._devices)
-        self._placed = {device: jax.device_put(self._school, device) for device in local}
-        self._programs: dict[tuple[Canvas, Any], tuple[Callable[[], Any], ...]] = {}
+    def __init__(self, school: School, bands: Sequence[Band], devices: Sequence[Any]) -> None:
+        self._batches, self._devices = school.train.count, placement.distinct(devices)
+        self._schools = {d: jax.device_put(school, d) for d in placement.local(self._devices)}
+        self._lanes = {band.canvas: self._lanes_for(band) for band in bands}
+        self._programs = {
+            (canvas, device): self._prepare(canvas, bands[0].has_own_size, device)
+            for canvas in self._lanes
+            for device in self._schools
+        }
 
-    def _lanes(self, canvas: Canvas, children: int) -> int:
+    def _lanes_for(self, band: Band) -> int:
         if self._devices[0].platform != "cpu":
-            return -(-children // len(self._devices))
-        fitting = np.clip(_CPU_CONNECTIONS // canvas.possible.sum(), 1, _CPU_LANES)
-        return min(1 << int(fitting).bit_length() - 1, children)
+            return -(-band.children // len(self._devices))
+        lanes = _CPU_LANES
+        while lanes > 1 and lanes * band.canvas.possible.sum() > _CPU_CONNECTIONS:
+            lanes //= 2
+        return min(lanes, band.children)
 
     def _plan(self, key: Key, canvas: Canvas) -> Plan:
         rate = _SMALL_RATE if canvas.widths[0] <= 24 else _LARGE_RATE
-        first_batch = draws.generator(key).integers(self._school.train.count)
+        first_batch = draws.generator(key).integers(self._batches)
         return Plan(np.int32(_STEPS), np.float32(rate), np.int32(first_batch))
 
-    def _prepare(self, like: Child, lanes: int, plan: Plan) -> None:
-        """Traces the programs for broods of such children, and starts to compile them."""
-        for device, school in self._placed.items():
-            if (like.canvas, device) not in self._programs:
-                example = _conceptions([dataclasses.replace(like, parent=None, mate=None)], lanes)
-                arguments = example.parent, example.limits, plan, school
-                educating = programs.prepare(educate, arguments, device, Effort.FULL)
-                threading.Thread(target=educating).start()
-                # The operators run once for a thousand steps of training.
-                conceiving = programs.prepare(conceive, (example, school), device, Effort.LEAST)
-                self._programs[like.canvas, device] = conceiving, educating
+    def _prepare(self, canvas: Canvas, has_own_size: bool, device: Any) -> tuple[Any, Any]:
+        key, school = draws.from_seed(0), self._schools[device]
+        limits = Limits(*np.ones(3 if has_own_size else 1, np.float32))
+        example = _conceptions([Child(key, canvas, limits)], self._lanes[canvas])
+        arguments = example.parent, example.limits, self._plan(key, canvas), school
+        educating = programs.prepare(educate, arguments, device, Effort.FULL)
+        # The operators run once for a thousand steps of training.
+        conceiving = programs.prepare(conceive, (example, school), device, Effort.LEAST)
+        threading.Thread(target=lambda: (conceiving(), educating())).start()
+        return conceiving, educating
 
     def raise_all(
         self,
@@ -156,25 +151,24 @@ class Nursery:
         on_progress: Callable[[float], None],
     ) -> None:
         """Gives each child its `outcome`, but for those that the `deadline` or Ctrl-C stops."""
-        bands = []
-        for canvas, group in itertools.groupby(children, lambda child: child.canvas):
-            band, plan = list(group), self._plan(key, canvas)
-            lanes = self._lanes(canvas, len(band))
-            bands.append([(band[i : i + lanes], lanes, plan) for i in range(0, len(band), lanes)])
-            self._prepare(band[0], lanes, plan)
 
-        def work(brood: tuple[list[Child], int, Plan], device: Any, _: Any) -> None:
-            (members, lanes, plan), school = brood, self._placed[device]
-            conceiving, educating = self._programs[members[0].canvas, device]
-            conceptions = _conceptions(members, lanes)
+        def work(brood: list[Child], device: Any, _: Any) -> None:
+            canvas, school = brood[0].canvas, self._schools[device]
+            conceiving, educating = self._programs[canvas, device]
+            conceptions = _conceptions(brood, self._lanes[canvas])
             grown = conceiving()(conceptions, school)
+            plan = self._plan(key, canvas)
             stacked = jax.device_get(educating()(grown, conceptions.limits, plan, school))
-            for lane, child in enumerate(members):
+            for lane, child in enumerate(brood):
                 child.outcome = jax.tree.map(operator.itemgetter(lane), stacked)
-            on_progress(len(members) / len(children))
+            on_progress(len(brood) / len(children))
 
-        # Taking the bands in turn lets their programs compile side by side.
-        broods = [one for turn in itertools.zip_longest(*bands) for one in turn if one]
+        by_band = []
+        for canvas, lanes in self._lanes.items():
+            band = [child for child in children if child.canvas == canvas]
+            by_band.append([band[first : first + lanes] for first in range(0, len(band), lanes)])
+        # The bands take turns, so that a generation that is cut short has children of all sizes.
+        broods = [brood for turn in itertools.zip_longest(*by_band) for brood in turn if brood]
         placement.run_each(work, broods, self._devices, deadline)
         if jax.process_count() > 1:
             _exchange(children)

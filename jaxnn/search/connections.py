@@ -97,7 +97,7 @@ def breed(key: Key, population: Population, rules: Rules) -> list[tuple[Child, d
             if rng.random() > _CROSSOVER or mate == parent:
                 mate = -1
             limits = Limits(np.float32(niche))
-            if rules.own_size is not None:
+            if band.has_own_size:
                 limits = _own_limits(rng, niche, band, networks.get(parent))
             own_key = draws.fold(key, len(made))
             child = Child(own_key, band.canvas, limits, networks.get(parent), networks.get(mate))

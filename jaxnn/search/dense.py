@@ -75,8 +75,7 @@ def search(
         found = _calibrated_front(found, problem, fold)
     if trains_anew:
         budget = dataclasses.replace(budget, deadline=budget.deadline - _WRAP_UP)
-        bag = bagging.train(
-            draws.fold(key, 3), found, task, course, settings, budget, "Training the best"
-        )
+        order = bagging.Order(found, task, settings, "Training the best")
+        bag = bagging.train(draws.fold(key, 3), order, course, budget)
         return dataclasses.replace(found, members=bag.networks)
     return dataclasses.replace(found, members=(found.best,)) if settings.max_weights else found

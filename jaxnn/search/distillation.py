@@ -3,14 +3,27 @@
 import dataclasses
 import math
 import time
+from typing import Any
 
 import jax
+import numpy as np
 
 from jaxnn.core import draws, packing
 from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
-from jaxnn.search import connections, grading, niches, problems, results, teachers, transfer
-from jaxnn.search.broods import Nursery
+from jaxnn.core.splits import Split
+from jaxnn.search import (
+    connections,
+    grading,
+    interrupts,
+    niches,
+    problems,
+    results,
+    teachers,
+    transfer,
+)
+from jaxnn.search.bagging import Bag
+from jaxnn.search.broods import Nursery, School
 from jaxnn.search.checkpoints import Checkpoint
 from jaxnn.search.connections import Population, Rules
 from jaxnn.search.grading import Grades
@@ -18,26 +31,28 @@ from jaxnn.search.problems import Problem
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import GRACE, Budget, Settings
 from jaxnn.search.spaces import SparseSpace
-from jaxnn.search.transfer import Batches, Teacher
+from jaxnn.search.transfer import Teacher, TransferSet
 from jaxnn.training.recipe import Task
 
-POPULATION_SIZE, GENERATIONS = 64, 20
+GENERATIONS = 20
 MADE_FROM = "sparse space"  # what only its checkpoints have in their fingerprint
 _FEW_ROWS = 500  # of these a fifth is held out, and of more a tenth
-_WRAP_UP = 0.8  # seconds
+_WRAP_UP = 0.5  # seconds
+_COMPILES_AHEAD = 7  # seconds; a shorter search first makes sure of its dense networks
 
 
 def _evolve(
     key: Key,
-    nursery: Nursery,
+    school: School,
     rules: Rules,
     population: Population,
-    budget: Budget,
     settings: Settings,
     checkpoint: Checkpoint,
 ) -> tuple[Population, str]:
     """Runs generations, and says what ended them. One that is cut short counts, but is not saved."""
-    started, born = time.monotonic(), []
+    started, born, budget = time.monotonic(), [], settings.budget(GENERATIONS)
+    budget = dataclasses.replace(budget, deadline=budget.deadline - _WRAP_UP)
+    nursery: Nursery | None = None
     with ProgressBar(settings.progress, "Evolving connections") as bar:
 
         def advance_bar(generations: float) -> None:
@@ -49,6 +64,7 @@ def _evolve(
                 deadline = budget.deadline + (_WRAP_UP + GRACE) * (not population.networks)
                 if Budget(math.inf, deadline).seconds_left() < 0:
                     return population, "time"
+                nursery = nursery or Nursery(school, rules.bands, settings.devices or jax.devices())
                 own_key = draws.fold(key, population.generation)
                 born = connections.breed(own_key, population, rules)
                 nursery.raise_all(own_key, [child for child, _ in born], deadline, advance_bar)
@@ -61,12 +77,12 @@ def _evolve(
             bar.advance(1)
         except KeyboardInterrupt:
             population = connections.select(population, born, rules)
-            results.warn_of_interrupt(len(population.records["size"]))
+            interrupts.warn()
             return population, "interrupt"
     return population, "generations"
 
 
-def _trial(grades: Grades, valid_rows: int, task: Task, **facts: object) -> Trial:
+def _trial(grades: Grades, valid_rows: int, task: Task, **facts: Any) -> Trial:
     is_sound = math.isfinite(grades.error)
     return Trial(
         error=float(task.reported(grades.error)),
@@ -101,84 +117,97 @@ def _evolved_trials(
     return trials
 
 
-def _dense_trials(
-    teacher: Teacher, exam: Batches, valid_rows: int, settings: Settings
-) -> list[Trial]:
-    """The member that is most like the whole teacher, as the front's large end; if it fits."""
-    size = settings.size or packing.count_weights
-    fitting = [net for net in teacher.members if size(net) <= settings.limit]
+def _dense_trials(teacher: Bag, school: School, valid_rows: int, settings: Settings) -> list[Trial]:
+    """The front's large end: the member that is most like the whole teacher, if any fits."""
+    sizes = list(map(settings.size or packing.count_weights, teacher.networks))
+    fitting = [number for number, size in enumerate(sizes) if size <= settings.limit]
     if not fitting:
         return []
-    graded = zip(fitting, grading.grade_dense(fitting, exam, teacher.task), strict=True)
-    net, grades = min(graded, key=lambda pair: pair[1].transfer_loss)
-    candidate = {"inputs": net.sizes[0], "units": sum(net.sizes[1:-1])}
-    facts = {"generation": 0, "parent": -1, "inherited": False, "epochs": 1}
-    return [
-        _trial(
-            grades,
-            valid_rows,
-            teacher.task,
-            candidate=candidate,
-            size=size(net),
-            networks=(net,),
-            **facts,
-        )
-    ]
+    grades = grading.grade_dense([teacher.networks[n] for n in fitting], school.exam, school.task)
+    closest = int(np.argmin([each.transfer_loss for each in grades]))
+    number = fitting[closest]
+    net = teacher.networks[number]
+    trial = _trial(
+        grades[closest],
+        valid_rows,
+        school.task,
+        candidate={"inputs": net.sizes[0], "units": sum(net.sizes[1:-1])},
+        generation=0,
+        parent=-1,
+        inherited=False,
+        size=sizes[number],
+        epochs=teacher.epochs[number],
+        networks=(net,),
+    )
+    return [trial]
+
+
+def _hold_out(key: Key, problem: Problem, groups: Any) -> Split:
+    task, data = problem.task, problem.data
+    fraction = 0.2 if len(data[0]) < _FEW_ROWS else 0.1
+    splits = problems.hold_out(key, task.validation, data, problem.valid, groups, 1, fraction)
+    return problems.thinned(splits, problems.most_rows(data))[0]
+
+
+def _made_from(
+    key: Key, problem: Problem, split: Split, space: SparseSpace, settings: Settings
+) -> dict[str, Any]:
+    return settings.describe_size() | {
+        "data": (problem.data, problem.valid),
+        "random key": draws.words(key),
+        "validation rows": split,
+        "functions": repr((problem.task, settings.operators)),
+        MADE_FROM: repr(space),
+        "population size": settings.population_size or niches.POPULATION_SIZE,
+        "epochs": settings.epochs,
+        "batch size": settings.batch_size,
+        "folds": settings.folds,
+    }
 
 
 def search(
     key: Key, problem: Problem, space: SparseSpace, settings: Settings, checkpoint: Checkpoint
 ) -> Result:
     """Holds rows out, trains the dense networks, and evolves the sparse ones."""
-    task, data = problem.task, problem.data
-    fraction = 0.2 if len(data[0]) < _FEW_ROWS else 0.1
-    (split,) = problems.hold_out(
-        draws.fold(key, 0), task.validation, data, problem.valid, settings.groups, 1, fraction
+    task, devices = problem.task, settings.devices or jax.devices()
+    split = _hold_out(draws.fold(key, 0), problem, settings.groups)
+    checkpoint.claim(_made_from(key, problem, split, space, settings))
+    valid = tuple(part[split.valid] for part in problem.valid or problem.data)
+    bands = niches.plan(task, tuple(space.activations), settings)
+
+    def school_of(lessons: TransferSet) -> School:
+        exam = grading.exam(lessons.held_out, valid, task)
+        return School(lessons.train, exam, lessons.relevance, task, space.mutate, space.crossover)
+
+    if (settings.max_time or math.inf) >= _COMPILES_AHEAD:
+        Nursery(school_of(transfer.blank(task)), bands, devices)
+    teacher, ensemble = teachers.train(
+        draws.fold(key, 1), problem, split.train, settings, checkpoint
     )
-    (split,) = problems.thinned([split], problems.most_rows(data))
-    population_size = settings.population_size or POPULATION_SIZE
-    made_from = {
-        "data": (data, problem.valid),
-        "random key": draws.words(key),
-        "validation rows": split,
-        "functions": repr((task, settings.operators)),
-        MADE_FROM: repr(space),
-        "population size": population_size,
-        "epochs": settings.epochs,
-        "batch size": settings.batch_size,
-        "folds": settings.folds,
-    }
-    checkpoint.claim(made_from | settings.describe_size())
 
-    dense = teachers.train(draws.fold(key, 1), problem, split.train, settings, checkpoint)
-    teacher = Teacher(dense.teacher, task)
-    lessons = transfer.make(draws.fold(key, 2), teacher, data, split.train, problem.sources)
-    valid = tuple(part[split.valid] for part in problem.valid or data)
-    exam, valid_rows = grading.exam(lessons.held_out, valid, task), len(split.valid)
-    dense_trials = _dense_trials(teacher, exam, valid_rows, settings)
-
-    population, ended_by = connections.start(), "interrupt"
-    if "population" in checkpoint.sections:
-        population = Population(**checkpoint.sections["population"])
-    if not dense.interrupted:
-        most_weights = (
-            None if settings.size or not settings.max_weights else int(settings.max_weights)
+    def teach() -> tuple[School, list[Trial]]:
+        lessons = transfer.make(
+            draws.fold(key, 2), Teacher(teacher.networks, task), problem, split.train
         )
-        bands = niches.plan(task, tuple(space.activations), population_size, most_weights)
-        nursery = Nursery(space, lessons, exam, task, settings.devices or jax.devices())
-        budget = settings.budget(GENERATIONS)
-        budget = dataclasses.replace(budget, deadline=budget.deadline - _WRAP_UP)
+        school = school_of(lessons)
+        return school, _dense_trials(teacher, school, len(split.valid), settings)
+
+    (school, dense_trials), interrupted = interrupts.complete(teach)
+    saved = checkpoint.sections.get("population")
+    population, ended_by = Population(**saved) if saved else connections.start(), "interrupt"
+    if not (interrupted or ensemble.interrupted):
         rules = Rules(bands, settings.size, settings.limit)
         population, ended_by = _evolve(
-            draws.fold(key, 3), nursery, rules, population, budget, settings, checkpoint
+            draws.fold(key, 3), school, rules, population, settings, checkpoint
         )
 
-    trials = (*_evolved_trials(population, settings.limit, valid_rows, task), *dense_trials)
-    results.check_found(trials, ended_by, settings.max_weights)
-    found = Result(trials, ended_by, ranked_by="score")
-    if task.is_classification:
-        found = grading.with_auc(found, valid, task)
-    global DEBUG
-    DEBUG = teacher, lessons, valid, population, dense
-    members = dense.ensemble if settings.max_weights is None else ()
-    return dataclasses.replace(found, members=members, valid_rows=split.valid)
+    def conclude() -> Result:
+        evolved = _evolved_trials(population, settings.limit, len(split.valid), task)
+        members = ensemble.networks if settings.max_weights is None else ()
+        trials = (*evolved, *dense_trials)
+        found = Result(trials, ended_by, None, "score", members, split.valid)
+        return grading.with_auc(found, valid, task) if task.is_classification else found
+
+    found, _ = interrupts.complete(conclude)
+    results.check_found(found.trials, ended_by, settings.max_weights)
+    return found

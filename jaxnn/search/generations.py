@@ -11,7 +11,7 @@ import numpy as np
 from jaxnn.core import draws
 from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
-from jaxnn.search import evolution, racing, results
+from jaxnn.search import evolution, interrupts, racing, results
 from jaxnn.search import progress as saved
 from jaxnn.search.checkpoints import Checkpoint
 from jaxnn.search.evolution import Operators
@@ -136,7 +136,7 @@ def evolve(
     )
     results.check_found(trials, ended_by, settings.max_weights)
     if ended_by == "interrupt":
-        results.warn_of_interrupt(len(trials))
+        interrupts.warn()
     found = Result(_keeping_networks(trials, set()), ended_by).with_networks(space.finish)
     return dataclasses.replace(found, members=(found.best,)) if settings.max_weights else found
 

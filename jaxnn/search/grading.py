@@ -150,6 +150,8 @@ def auc(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float |
 def with_auc(found: Result, valid: PyTree, task: Task) -> Result:
     """The result with the AUC on `(x, y[, weights])` of each classifier on the front."""
     (x, y, *weighted), numbers, trials = valid, found.front_numbers, list(found.trials)
+    if not numbers:
+        return found
     targets, weights = transfer.as_table(y, task), weighted[0] if weighted else np.ones(len(y))
     for number, logits in zip(
         numbers, outputs([trials[n].network for n in numbers], x), strict=True

@@ -8,11 +8,15 @@ import numpy as np
 from jaxnn.core.activations import Activation
 from jaxnn.core.arrays import round_up
 from jaxnn.search.genomes import Canvas
+from jaxnn.search.settings import Settings
 from jaxnn.training.recipe import Task
+
+POPULATION_SIZE = 64
 
 # A factor of sqrt(2) apart.
 _LADDER = tuple(round(100 * 2 ** (step / 2)) for step in range(-10, 13))
-_USUAL_LARGEST = 3200
+_USUAL_LARGEST, _SHORT_LARGEST = 3200, 1600
+_SHORT_SEARCH = 20  # seconds; in less, a second canvas does not repay its compilation
 _SMALL = 200  # weights; up to here, a canvas of their own makes children several times cheaper
 _LARGE_SHARE = 0.25  # of a generation
 _QUICKLY_SOLVED = 16  # weights; smaller networks get half as many children
@@ -26,11 +30,13 @@ class Band:
     Attributes:
         turns: the sizes that its children get, in turn, from generation to generation.
         children: in each generation.
+        has_own_size: whether size is a user's measure, so that inputs and units have limits too.
     """
 
     canvas: Canvas
     turns: tuple[int, ...]
     children: int
+    has_own_size: bool
 
     def sizes_in(self, generation: int) -> list[int]:
         first = generation * self.children
@@ -54,20 +60,22 @@ def _turns(sizes: list[int], favourite: int | None) -> tuple[int, ...]:
     return tuple(turns[rank] for rank in ranks)
 
 
-def plan(
-    task: Task, activations: tuple[Activation, ...], population_size: int, max_weights: int | None
-) -> list[Band]:
+def plan(task: Task, activations: tuple[Activation, ...], settings: Settings) -> list[Band]:
     """The bands of a search, the dearest first. A limit gets a third of its band's children."""
-    largest = min(max_weights or _USUAL_LARGEST, _LADDER[-1])
+    population, has_own_size = settings.population_size or POPULATION_SIZE, bool(settings.size)
+    is_short = (settings.max_time or math.inf) < _SHORT_SEARCH
+    limit = None if has_own_size or not settings.max_weights else max(int(settings.max_weights), 1)
+    largest = min(limit or (_SHORT_LARGEST if is_short else _USUAL_LARGEST), _LADDER[-1])
     sizes = [*(size for size in _LADDER if size < 0.9 * largest), largest]
-    split = [sizes]
-    if largest > 2 * _SMALL and population_size > 1:
-        split = [
-            [size for size in sizes if size > _SMALL],
-            [size for size in sizes if size <= _SMALL],
-        ]
-    large = max(round(_LARGE_SHARE * population_size), 1) if len(split) > 1 else population_size
+
+    def band(sizes: list[int], children: int) -> Band:
+        canvas = _canvas(sizes[-1], task, activations)
+        return Band(canvas, _turns(sizes, limit), children, has_own_size)
+
+    if is_short or largest <= 2 * _SMALL or population == 1:
+        return [band(sizes, population)]
+    large = max(round(_LARGE_SHARE * population), 1)
     return [
-        Band(_canvas(part[-1], task, activations), _turns(part, max_weights), children)
-        for part, children in zip(split, (large, population_size - large), strict=False)
+        band([size for size in sizes if size > _SMALL], large),
+        band([size for size in sizes if size <= _SMALL], population - large),
     ]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -76,10 +75,6 @@ def check_found(trials: tuple[Trial, ...], ended_by: str, max_weights: float | N
             f"All {len(trials)} candidates diverged. Lower the rates, or check the objective."
         )
     raise ValueError(f"The search found no {which}. Raise the limit, or allow smaller networks.")
-
-
-def warn_of_interrupt(count: int) -> None:
-    warnings.warn(f"Interrupted: the search returns its first {count} candidates.", stacklevel=3)
 
 
 def describe(trial: Trial) -> str:

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxnn.core import blocks, distances, draws, losses
-from jaxnn.core.arrays import next_power_of_two, pad_rows, round_up
+from jaxnn.core.arrays import next_power_of_two, pad_rows
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Array, Key, PyTree, record
+from jaxnn.core.records import Array, Key, record
 from jaxnn.networks.mlp import MLP
+from jaxnn.search.problems import Problem
 from jaxnn.tabular import ensembles
 from jaxnn.training import committee
 from jaxnn.training.recipe import Task
@@ -24,7 +25,7 @@ _HELD_OUT_SHARE = 1 / 8
 _REAL_SHARE = 0.25  # at least; more where the table has the rows
 _LABEL_SHARE = 0.5  # of a real row's target; the rest is the teacher's answer
 _NEIGHBOURS, _REFERENCE_ROWS, _MOST_BASE_ROWS = 5, 2048, 8192
-_NOISE = 0.4  # times the difference between a row and its neighbour
+_NOISE = 0.7  # at most, times the difference between a row and its neighbour
 _MOST_CANDIDATE_INPUTS = 512
 _TAUGHT_ROWS = 4096  # at once, which bounds the memory of the members' outputs
 
@@ -124,8 +125,8 @@ def made_up_rows(
         rng.integers(2, size=(count, sources.max() + 1), dtype=bool)[:, sources], own, other
     )
     is_graded = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
-    noise = rng.standard_normal(made.shape, np.float32)
-    return made + noise * (own - other) * (np.float32(_NOISE) * is_graded)
+    noise = rng.random(made.shape, np.float32) - np.float32(0.5)
+    return made + noise * (own - other) * (np.float32(2 * _NOISE) * is_graded)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,20 +144,32 @@ class TransferSet:
     relevance: np.ndarray
 
 
-def make(
-    key: Key, teacher: Teacher, data: PyTree, rows: np.ndarray, sources: np.ndarray
-) -> TransferSet:
-    """The transfer set from these `rows` of `(x, y[, weights])`, drawn by their weights."""
-    rng, task, (x, y, *weighted) = draws.generator(key), teacher.task, data
-    weights = weighted[0][rows] if weighted else np.ones(len(rows))
+def _row_counts(task: Task) -> tuple[int, int]:
+    """How many rows to learn from, and to hold out: fewer if they are wide."""
     affordable = next_power_of_two(_MOST_NUMBERS // (task.n_inputs + task.n_outputs))
     count = int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS))
-    n_held = int(count * _HELD_OUT_SHARE)
+    return count, int(count * _HELD_OUT_SHARE)
+
+
+def blank(task: Task) -> TransferSet:
+    """A transfer set of zeros, for which programs can compile before there is a teacher."""
+    count, n_held = _row_counts(task)
+    x, targets, ones = (
+        np.zeros((n_held, n), np.float32) for n in (task.n_inputs, task.n_outputs, 1)
+    )
+    return TransferSet(in_batches(x, targets, ones, count), (x, targets), x[0])
+
+
+def make(key: Key, teacher: Teacher, problem: Problem, rows: np.ndarray) -> TransferSet:
+    """The transfer set from these `rows` of the problem's data, drawn by their weights."""
+    rng, task, (x, y, *weighted) = draws.generator(key), problem.task, problem.data
+    weights = weighted[0][rows] if weighted else np.ones(len(rows))
+    count, n_held = _row_counts(task)
     n_real = int(np.clip(len(rows), _REAL_SHARE * count, count))
 
     real = rows[_draw(rng, weights, n_real)]
     base = x[rows[_draw(rng, weights, min(count, _MOST_BASE_ROWS))]]
-    made_up = made_up_rows(rng, base, count - n_real + n_held, sources)
+    made_up = made_up_rows(rng, base, count - n_real + n_held, problem.sources)
     inputs = np.concatenate([x[real], made_up])
     targets = teacher.answers(inputs)
     # The teacher estimates the labels' mean under these losses alone.
@@ -164,5 +177,5 @@ def make(
         targets[:n_real] += _LABEL_SHARE * (as_table(y[real], task) - targets[:n_real])
 
     order, ones = rng.permutation(count), np.ones((count, 1))
-    train = in_batches(inputs[order], targets[order], ones, round_up(count, BATCH_SIZE))
+    train = in_batches(inputs[order], targets[order], ones, count)
     return TransferSet(train, (inputs[count:], targets[count:]), teacher.relevance(base))
