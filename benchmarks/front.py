@@ -1,8 +1,8 @@
 """The best model within each size: the search, LightGBM, and one network pruned by magnitude.
 
 A network's size is its nonzero weights and biases, and a tree's is one number for each split and
-each leaf. A size that a tool cannot meet counts as a constant guess. The score is the geometric mean
-over tables and seeds of (test error + 0.01). A seed fixes both the split and the tool.
+each leaf. A size that a tool cannot meet counts as a constant guess. The score is the geometric
+mean over tables and seeds of (test error + 0.01). A seed fixes both the split and the tool.
 """
 
 import contextlib

@@ -43,10 +43,10 @@ from jaxnn.training import (
 __all__ = [
     "Status", "activations", "anfis", "art", "backprop", "capacity", "cascade", "cognitron",
     "competitive", "convolution", "count_weights", "counterpropagation", "cover", "distances",
-    "features", "genetic", "genomes", "graph", "hopfield", "hybrid", "identification", "initializers", "load",
-    "losses", "lvq", "marquardt", "mlp", "narx", "neocognitron", "pareto", "perceptron",
-    "population", "pruning", "rbf", "rbm", "recurrent", "reinforcement", "save", "schedules",
-    "seeding", "som", "to_c", "variation",
+    "features", "genetic", "genomes", "graph", "hopfield", "hybrid", "identification",
+    "initializers", "load", "losses", "lvq", "marquardt", "mlp", "narx", "neocognitron", "pareto",
+    "perceptron", "population", "pruning", "rbf", "rbm", "recurrent", "reinforcement", "save",
+    "schedules", "seeding", "som", "to_c", "variation",
 ]  # fmt: skip
 
 

@@ -211,7 +211,12 @@ class GeneticSearchClassifier(SoftClassifier, BaseGeneticSearch):
     class_weight: Any = dataclasses.field(default=None, kw_only=True)
 
     def smallest(self, tolerance: float = 0.01) -> MLPClassifier:
-        """The smallest network whose validation error rate and AUC are within `tolerance` of the best's."""
+        """The smallest network on the front that is good enough.
+
+        Args:
+            tolerance: how far its validation error rate and AUC may fall short of the best
+                network's. One that the teacher expects to fall further short is passed over.
+        """
         check_is_fitted(self)
         return self._as_estimator(self.search_.smallest_trial(tolerance))
 

@@ -9,11 +9,12 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from jaxnn.core import activations
-from jaxnn.networks.mlp import MLP
+from jaxnn.networks.mlp import MLP, Layer
 from jaxnn.plot.common import BLUE, ORANGE, axes, literal
 
 _MOST_EDGES = 2000  # for each layer
-_MOST_NAMES = 40
+_MOST_NAMES, _MOST_NAMED_UNITS = 40, 16
+_BULGE = 0.05
 
 
 def _input_names(net: MLP, names: Sequence[Any] | None) -> list[str]:
@@ -21,9 +22,44 @@ def _input_names(net: MLP, names: Sequence[Any] | None) -> list[str]:
     if len(given) != net.sizes[0]:
         raise ValueError(f"Got {len(given)} input names for {net.sizes[0]} inputs.")
     if net.features is None:
-        return given
+        return [given[number] for number in net.used_inputs]
     waved = given[: net.features.columns]
     return given + [f"wave {i + 1} of {name}" for i in range(net.features.waves) for name in waved]
+
+
+def _line(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """A straight line, or for a shortcut an arc, so that it does not seem to touch a unit."""
+    if end[0] - start[0] == 1:
+        return np.array([start, end])
+    along = np.linspace(0, 1, 16)[:, None]
+    bulge = np.array([[0, np.copysign(_BULGE, start[1] + end[1])]])
+    return start + along * (end - start) + 4 * along * (1 - along) * bulge
+
+
+def _draw_weights(ax: Axes, weights: np.ndarray, sources: np.ndarray, units: np.ndarray) -> None:
+    """One layer's live weights, between the points of its `sources` and of its `units`."""
+    drawn = np.argsort(np.abs(weights), axis=None)[-_MOST_EDGES:]
+    drawn = drawn[weights.flat[drawn] != 0]
+    strength = np.abs(weights).flat[drawn] / (np.abs(weights).max(initial=0) or 1)
+    lines = [_line(sources[j], units[i]) for i, j in (divmod(n, len(sources)) for n in drawn)]
+    colors = np.where(weights.flat[drawn] > 0, BLUE, ORANGE).tolist()
+    widths = (3 if len(drawn) < 200 else 1) * strength
+    if len(drawn) < weights.size:  # in a sparse network, every line matters
+        widths = np.maximum(widths, 0.5 if len(drawn) < 200 else 0)
+    ax.add_collection(LineCollection(lines, colors=colors, linewidths=widths, alpha=0.7))
+
+
+def _name_activations(ax: Axes, layer: Layer, units: np.ndarray) -> None:
+    for activation, point in zip(layer.unit_activations, units, strict=True):
+        ax.annotate(
+            literal(activations.name(activation)),
+            point,
+            (0, 9),
+            textcoords="offset points",
+            ha="center",
+            fontsize=7,
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5},
+        )
 
 
 def network(
@@ -35,7 +71,8 @@ def network(
     """Units as circles, and weights as lines whose width is their size within their layer.
 
     `model` is an `mlp.MLP` or a fitted estimator, whose first member is drawn with the names it was
-    fitted on. Of a layer with more than 2,000 weights, the largest are drawn.
+    fitted on. Of a layer with more than 2,000 weights, the largest are drawn. An evolved network
+    shows only the inputs that it reads, its shortcuts as arcs, and each unit's activation.
     """
     net, ax = model, axes(ax)
     if hasattr(model, "network_"):
@@ -46,19 +83,15 @@ def network(
     sizes = [len(inputs), *net.sizes[1:]]
     heights = [((size - 1) / 2 - np.arange(size)) / (size * max(sizes)) ** 0.5 for size in sizes]
 
+    points = [np.column_stack([np.full(len(ys), place), ys]) for place, ys in enumerate(heights)]
     for place, layer in enumerate(net.layers):
-        weights = np.asarray(layer.weights)
-        drawn = np.argsort(np.abs(weights), axis=None)[-_MOST_EDGES:]
-        strength = np.abs(weights).flat[drawn] / (np.abs(weights).max() or 1)
-        lines = [
-            [(place, heights[place][j]), (place + 1, heights[place + 1][i])]
-            for i, j in zip(*np.unravel_index(drawn, weights.shape), strict=True)
-        ]
-        colors = np.where(weights.flat[drawn] > 0, BLUE, ORANGE).tolist()
-        width = 3 if len(drawn) < 200 else 1
-        ax.add_collection(
-            LineCollection(lines, colors=colors, linewidths=width * strength, alpha=0.7)
+        sources, units = (
+            np.vstack(points[0 if net.shortcuts else place : place + 1]),
+            points[place + 1],
         )
+        _draw_weights(ax, np.asarray(layer.weights), sources, units)
+        if isinstance(layer.activation, tuple) and len(units) <= _MOST_NAMED_UNITS:
+            _name_activations(ax, layer, units)
     for place, ys in enumerate(heights):
         ax.scatter(
             np.full(len(ys), place),
@@ -87,7 +120,10 @@ def network(
                 va="center",
                 fontsize=8,
             )
-    kinds = ["inputs", *map(activations.name, net.activations)]
+    kinds = [
+        "inputs",
+        *("units" if isinstance(f, tuple) else activations.name(f) for f in net.activations),
+    ]
     ax.set_xticks(
         range(len(sizes)),
         [f"{size} {literal(kind)}" for size, kind in zip(sizes, kinds, strict=True)],

@@ -76,12 +76,16 @@ def search_progress(search: Any, ax: Axes | None = None) -> Axes:
 
     `search` is a `genetic.Result`, or a fitted `GeneticSearch` estimator.
     """
-    trials, ax = _result(search).trials, axes(ax)
+    found, ax = _result(search), axes(ax)
+    trials = found.trials
     numbers, errors = np.arange(1, len(trials) + 1), np.array([trial.error for trial in trials])
     finished = np.array([trial.outcome == "finished" for trial in trials])
-    ax.plot(numbers[~finished], errors[~finished], ".", color=GREY, label="dropped early")
+    if not finished.all():
+        ax.plot(numbers[~finished], errors[~finished], ".", color=GREY, label="dropped early")
     ax.plot(numbers[finished], errors[finished], ".", color=BLUE, label="trained in full")
-    ax.step(numbers, np.minimum.accumulate(errors), where="post", color=ORANGE, label="best so far")
+    ranks = np.array([getattr(trial, found.ranked_by) for trial in trials])
+    leaders = np.maximum.accumulate((ranks == np.minimum.accumulate(ranks)) * (numbers - 1))
+    ax.step(numbers, errors[leaders], where="post", color=ORANGE, label="best so far")
     _error_axis(ax, errors)
     ax.set_xlabel("candidate")
     ax.legend(loc="best")

@@ -176,7 +176,7 @@ class Nursery:
 
 def _exchange(children: Sequence[Child]) -> None:
     """Gives every process the outcomes that the others have."""
-    shapes: list[PyTree] = [(genomes.empty(child.canvas), Grades(0, 0, 0)) for child in children]
+    shapes: list[PyTree] = [(genomes.empty(child.canvas), Grades(0, 0, 0, 0)) for child in children]
     outcomes = placement.share_trees([child.outcome for child in children], shapes)
     for child, outcome in zip(children, outcomes, strict=True):
         child.outcome = outcome

@@ -18,6 +18,7 @@ from jaxnn.networks.mlp import MLP
 from jaxnn.search import genomes, pareto, sizes
 from jaxnn.search.broods import Child
 from jaxnn.search.development import Limits
+from jaxnn.search.grading import Grades
 from jaxnn.search.niches import Band
 
 _SURVIVORS, _SURVIVORS_BY_OWN_SIZE = 2, 8  # in each niche
@@ -25,7 +26,7 @@ _FROM_LARGER, _FROM_SMALLER = 0.25, 0.15  # the shares of parents from the niche
 _CROSSOVER = 0.2
 
 _RECORD = ("generation", "parent", "mate", "niche", "size", "inputs", "units")
-_GRADES = ("transfer_loss", "valid_loss", "error")
+_GRADES = tuple(field.name for field in dataclasses.fields(Grades))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Population:
     Attributes:
         records: a column for each fact, with a row for every child so far.
         survivors: for each niche, the rows of its members, the best first.
-        networks: by row; those of the survivors, and of all that no other beats on size and loss.
+        networks: by row; those of the survivors and of the `champions`.
     """
 
     generation: int
@@ -43,12 +44,8 @@ class Population:
     survivors: dict[int, list[int]]
     networks: dict[int, MLP]
 
-    @property
-    def champions(self) -> list[int]:
-        """The rows with a lower transfer loss than every smaller network, by rising size."""
-        rows = np.array(sorted(self.networks), int)
-        sizes, losses = self.records["size"][rows], self.records["transfer_loss"][rows]
-        return rows[pareto.staircase(sizes, losses)].tolist()
+    def grades(self, row: int) -> Grades:
+        return Grades(*(self.records[name][row].item() for name in _GRADES))
 
 
 def start() -> Population:
@@ -62,6 +59,18 @@ class Rules:
     bands: Sequence[Band]
     own_size: Callable[[MLP], float] | None
     limit: float
+
+
+def champions(population: Population, rules: Rules) -> list[int]:
+    """The rows within the limit whose transfer loss is lower than that of every smaller network.
+
+    By weights, only each niche's best counts: the others are a few weights from its size.
+    """
+    leaders = [members[0] for members in population.survivors.values()]
+    rows = np.array(sorted(population.networks if rules.own_size else leaders), int)
+    rows = rows[population.records["size"][rows] <= rules.limit]
+    sizes, losses = population.records["size"][rows], population.records["transfer_loss"][rows]
+    return rows[pareto.staircase(sizes, losses)].tolist()
 
 
 def _parent(rng: np.random.Generator, population: Population, niche: int) -> int:
@@ -106,7 +115,7 @@ def breed(key: Key, population: Population, rules: Rules) -> list[tuple[Child, d
 
 
 def _fittest(rows: list[int], records: dict[str, np.ndarray], rules: Rules) -> list[int]:
-    """A niche's survivors. By a user's own size they are a front, on which the limit comes first."""
+    """A niche's survivors. By a user's own size they are a front, within the limit if any is."""
     sizes, losses = records["size"][rows], records["transfer_loss"][rows]
     if rules.own_size is None:
         return [rows[place] for place in np.argsort(losses, kind="stable")[:_SURVIVORS]]
@@ -147,5 +156,5 @@ def select(
     }
     survivors = {niche: _fittest(rows, records, rules) for niche, rows in rivals.items()}
     everyone = Population(population.generation + 1, records, survivors, networks)
-    kept = set(everyone.champions).union(*survivors.values())
+    kept = set(champions(everyone, rules)).union(*survivors.values())
     return dataclasses.replace(everyone, networks={row: networks[row] for row in sorted(kept)})

@@ -6,9 +6,8 @@ import time
 from typing import Any
 
 import jax
-import numpy as np
 
-from jaxnn.core import draws, packing
+from jaxnn.core import draws
 from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
 from jaxnn.core.splits import Split
@@ -21,18 +20,17 @@ from jaxnn.search import (
     results,
     teachers,
     transfer,
+    verdicts,
 )
-from jaxnn.search.bagging import Bag
 from jaxnn.search.broods import Nursery, School
 from jaxnn.search.checkpoints import Checkpoint
 from jaxnn.search.connections import Population, Rules
-from jaxnn.search.grading import Grades
 from jaxnn.search.problems import Problem
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import GRACE, Budget, Settings
 from jaxnn.search.spaces import SparseSpace
 from jaxnn.search.transfer import Teacher, TransferSet
-from jaxnn.training.recipe import Task
+from jaxnn.search.verdicts import Judge
 
 GENERATIONS = 20
 MADE_FROM = "sparse space"  # what only its checkpoints have in their fingerprint
@@ -49,7 +47,7 @@ def _evolve(
     settings: Settings,
     checkpoint: Checkpoint,
 ) -> tuple[Population, str]:
-    """Runs generations, and says what ended them. One that is cut short counts, but is not saved."""
+    """Runs generations, and says what ended them. One that is cut short is not saved."""
     started, born, budget = time.monotonic(), [], settings.budget(GENERATIONS)
     budget = dataclasses.replace(budget, deadline=budget.deadline - _WRAP_UP)
     nursery: Nursery | None = None
@@ -80,66 +78,6 @@ def _evolve(
             interrupts.warn()
             return population, "interrupt"
     return population, "generations"
-
-
-def _trial(grades: Grades, valid_rows: int, task: Task, **facts: Any) -> Trial:
-    is_sound = math.isfinite(grades.error)
-    return Trial(
-        error=float(task.reported(grades.error)),
-        score=float(grading.score(grades, valid_rows, task)) if is_sound else math.inf,
-        outcome=results.FINISHED if is_sound else results.DIVERGED,
-        **facts,
-    )
-
-
-def _evolved_trials(
-    population: Population, limit: float, valid_rows: int, task: Task
-) -> list[Trial]:
-    records = population.records
-    kept = {row for row in population.champions if records["size"][row] <= limit}
-    trials: list[Trial] = []
-    for row in range(len(records["size"])):
-        fact = {name: column[row].item() for name, column in records.items()}
-        parent, size = int(fact["parent"]), fact["size"]
-        trial = _trial(
-            Grades(fact["transfer_loss"], fact["valid_loss"], fact["error"]),
-            valid_rows,
-            task,
-            candidate={name: int(fact[name]) for name in ("niche", "inputs", "units", "mate")},
-            generation=int(fact["generation"]),
-            parent=parent,
-            inherited=parent >= 0,
-            size=int(size) if size.is_integer() else size,
-            epochs=1 + (trials[parent].epochs if parent >= 0 else 0),
-            networks=(population.networks[row],) if row in kept else (),
-        )
-        trials.append(trial)
-    return trials
-
-
-def _dense_trials(teacher: Bag, school: School, valid_rows: int, settings: Settings) -> list[Trial]:
-    """The front's large end: the member that is most like the whole teacher, if any fits."""
-    sizes = list(map(settings.size or packing.count_weights, teacher.networks))
-    fitting = [number for number, size in enumerate(sizes) if size <= settings.limit]
-    if not fitting:
-        return []
-    grades = grading.grade_dense([teacher.networks[n] for n in fitting], school.exam, school.task)
-    closest = int(np.argmin([each.transfer_loss for each in grades]))
-    number = fitting[closest]
-    net = teacher.networks[number]
-    trial = _trial(
-        grades[closest],
-        valid_rows,
-        school.task,
-        candidate={"inputs": net.sizes[0], "units": sum(net.sizes[1:-1])},
-        generation=0,
-        parent=-1,
-        inherited=False,
-        size=sizes[number],
-        epochs=teacher.epochs[number],
-        networks=(net,),
-    )
-    return [trial]
 
 
 def _hold_out(key: Key, problem: Problem, groups: Any) -> Split:
@@ -185,29 +123,25 @@ def search(
         draws.fold(key, 1), problem, split.train, settings, checkpoint
     )
 
-    def teach() -> tuple[School, list[Trial]]:
-        lessons = transfer.make(
-            draws.fold(key, 2), Teacher(teacher.networks, task), problem, split.train
-        )
-        school = school_of(lessons)
-        return school, _dense_trials(teacher, school, len(split.valid), settings)
+    def teach() -> tuple[TransferSet, School, Judge, list[Trial]]:
+        answering = Teacher(teacher.networks, task)
+        lessons = transfer.make(draws.fold(key, 2), answering, problem, split.train)
+        school, judge = school_of(lessons), verdicts.judge_of(answering, valid)
+        return lessons, school, judge, verdicts.dense_trials(teacher, school.exam, judge, settings)
 
-    (school, dense_trials), interrupted = interrupts.complete(teach)
-    saved = checkpoint.sections.get("population")
+    (lessons, school, judge, dense_trials), interrupted = interrupts.complete(teach)
+    saved, rules = (
+        checkpoint.sections.get("population"),
+        Rules(bands, settings.size, settings.limit),
+    )
     population, ended_by = Population(**saved) if saved else connections.start(), "interrupt"
     if not (interrupted or ensemble.interrupted):
-        rules = Rules(bands, settings.size, settings.limit)
         population, ended_by = _evolve(
             draws.fold(key, 3), school, rules, population, settings, checkpoint
         )
 
-    def conclude() -> Result:
-        evolved = _evolved_trials(population, settings.limit, len(split.valid), task)
-        members = ensemble.networks if settings.max_weights is None else ()
-        trials = (*evolved, *dense_trials)
-        found = Result(trials, ended_by, None, "score", members, split.valid)
-        return grading.with_auc(found, valid, task) if task.is_classification else found
-
-    found, _ = interrupts.complete(conclude)
-    results.check_found(found.trials, ended_by, settings.max_weights)
-    return found
+    trials = (*verdicts.evolved_trials(population, rules, judge), *dense_trials)
+    results.check_found(trials, ended_by, settings.max_weights)
+    members = ensemble.networks if settings.max_weights is None else ()
+    found = Result(trials, ended_by, ranked_by="score", members=members, valid_rows=split.valid)
+    return interrupts.complete(lambda: verdicts.with_aucs(found, valid, lessons, task))[0]

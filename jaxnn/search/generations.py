@@ -82,7 +82,7 @@ def evolve(
     checkpoint: Checkpoint,
     description: str = "Evolving",
 ) -> Result:
-    """Runs generations, on from the checkpoint. Ctrl-C ends it, and keeps what was judged so far."""
+    """Runs generations, on from the checkpoint. Ctrl-C ends it, and keeps what was judged."""
     space, trainer, operators = course.space, course.trainer, settings.operators
     population_size = settings.population_size or POPULATION_SIZE
     state = evolution.init(draws.fold(key, 1), space.genes, population_size, space.seeds)

@@ -1,7 +1,7 @@
 """The genetic search: how few units and connections do the job?
 
-`search` breeds whole populations, trains them in parallel, and gives the best network at every size.
-It runs on the host. `init`, `ask` and `tell` are a genetic algorithm alone, for any fitness.
+`search` breeds whole populations, trains them in parallel, and gives the best network at every
+size. It runs on the host. `init`, `ask` and `tell` are a genetic algorithm alone, for any fitness.
 
 >>> import jax
 >>> import numpy as np

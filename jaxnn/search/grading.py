@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,6 @@ from jaxnn.training import committee
 from jaxnn.training.recipe import Task
 
 _MOST_AUC_COLUMNS = 32
-_EVEN_TRUST_ROWS = 2000  # so many validation rows count as much as the teacher
 
 
 @record
@@ -31,11 +31,13 @@ class Grades:
 
     Attributes:
         transfer_loss: the Brier score or the squared error against the teacher, on made-up rows.
+        transfer_error: the task's error there, with the teacher's answers taken as true.
         valid_loss: the task's smooth score on the validation rows.
         error: the task's error there.
     """
 
     transfer_loss: Array
+    transfer_error: Array
     valid_loss: Array
     error: Array
 
@@ -65,10 +67,15 @@ def grade(outputs_of: Callable[[Array], Array], rows: Batches, task: Task) -> Gr
 
         made_up, valid = weights.T
         error = task.metric or task.score
-        more = Grades(total(fidelity, made_up), total(task.score, valid), total(error, valid))
+        more = Grades(
+            total(fidelity, made_up),
+            total(error, made_up),
+            total(task.score, valid),
+            total(error, valid),
+        )
         return jax.tree.map(jnp.add, grades, more)
 
-    return jax.lax.fori_loop(np.int32(0), rows.count, add_batch, Grades(*np.zeros(3, np.float32)))
+    return jax.lax.fori_loop(np.int32(0), rows.count, add_batch, Grades(*np.zeros(4, np.float32)))
 
 
 @BoundedJit
@@ -85,17 +92,6 @@ def grade_dense(nets: Sequence[MLP], rows: Batches, task: Task) -> list[Grades]:
     every = outputs(nets, _rows_first(rows.x))
     batched = every.reshape(len(nets), len(rows.x), -1, task.n_outputs)
     return [jax.device_get(_grade_outputs(one, rows, task=task)) for one in batched]
-
-
-def score(grades: Grades, valid_rows: int, task: Task) -> np.ndarray:
-    """The smooth loss that ranks the front. The fewer the validation rows, the less they count.
-
-    The lowest of many losses on a few rows is mostly luck, while the transfer loss has little noise
-    and is only as wrong as the teacher. A user's own loss is on another scale, and does not count.
-    """
-    is_comparable = task.is_classification or task.score is losses.squared_error
-    trust = is_comparable * valid_rows / (valid_rows + _EVEN_TRUST_ROWS)
-    return (1 - trust) * grades.transfer_loss + trust * grades.valid_loss
 
 
 def _canvas_for(nets: Sequence[MLP]) -> Canvas:
@@ -147,15 +143,12 @@ def auc(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float |
     return float(np.mean(areas)) if areas else None
 
 
-def with_auc(found: Result, valid: PyTree, task: Task) -> Result:
-    """The result with the AUC on `(x, y[, weights])` of each classifier on the front."""
-    (x, y, *weighted), numbers, trials = valid, found.front_numbers, list(found.trials)
-    if not numbers:
-        return found
+def with_auc(found: Result, rows: PyTree, task: Task, field: str = "auc") -> Result:
+    """The result with the AUC on `(x, y[, weights])` in this field of the front's trials."""
+    (x, y, *weighted), numbers, trials = rows, found.front_numbers, list(found.trials)
     targets, weights = transfer.as_table(y, task), weighted[0] if weighted else np.ones(len(y))
-    for number, logits in zip(
-        numbers, outputs([trials[n].network for n in numbers], x), strict=True
-    ):
-        area = auc(ensembles.average(logits[None], task), targets, weights)
-        trials[number] = dataclasses.replace(trials[number], auc=area)
+    every = outputs([trials[number].network for number in numbers], x)
+    for number, logits in zip(numbers, every, strict=True):
+        area: Any = auc(ensembles.average(logits[None], task), targets, weights)
+        trials[number] = dataclasses.replace(trials[number], **{field: area})
     return dataclasses.replace(found, trials=tuple(trials))

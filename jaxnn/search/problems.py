@@ -174,7 +174,7 @@ def hold_out(
     fraction: float,
     rows: np.ndarray | None = None,
 ) -> list[Split]:
-    """`count` splits of `data` or of some of its `rows`; or all of `data` against all of `valid`."""
+    """`count` splits of `data` or of some of its `rows`; or all of it against all of `valid`."""
 
     def every_row(of: PyTree) -> np.ndarray:
         return np.arange(len(jax.tree.leaves(of)[0]), dtype=np.int32)

@@ -113,7 +113,7 @@ def set_course(
 
 
 def on_all_rows(course: Course, valid: PyTree) -> Course:
-    """The course with no row set aside, and with the user's own validation rows if there are any."""
+    """The course with no row set aside, and with the user's own validation rows if any."""
     trainer = course.trainer
     if valid is not None:
         trainer = Trainer(

@@ -33,6 +33,7 @@ class Trial:
         outcome: "finished", "dropped" early, "diverged", or "cut short" by the clock or by Ctrl-C.
         networks: its trained network for each fold. Only the better trials keep theirs.
         auc: a classifier's area under the ROC curve on the validation rows, where it was measured.
+        expected_error, expected_auc: what the teacher expects of those two, on made-up rows.
     """
 
     candidate: Candidate
@@ -46,6 +47,8 @@ class Trial:
     outcome: str
     networks: tuple[PyTree, ...]
     auc: float | None = None
+    expected_error: float | None = None
+    expected_auc: float | None = None
 
     @property
     def network(self) -> PyTree:
@@ -59,6 +62,22 @@ def front_of(trials: tuple[Trial, ...], ranked_by: str = "error") -> list[int]:
         return pareto.staircase(sizes, errors, [trial.score for trial in trials]).tolist()
     scores = [trial.score if trial.networks else math.inf for trial in trials]
     return pareto.staircase(sizes, scores).tolist()
+
+
+def _is_within(tolerance: float, trial: Trial, best: Trial) -> bool:
+    """Whether a trial is nearly as good as the best, by each measure that both have."""
+    # Much of what a regressor misses of its teacher is the teacher's own noise.
+    leeway = 2 * tolerance if best.expected_auc is None else tolerance
+    lower_higher_and_margin = [
+        (trial.error, best.error, tolerance),
+        (trial.expected_error, best.expected_error, leeway),
+        (best.auc, trial.auc, tolerance),
+        (best.expected_auc, trial.expected_auc, tolerance),
+    ]
+    return all(
+        lower is None or higher is None or lower <= higher + margin
+        for lower, higher, margin in lower_higher_and_margin
+    )
 
 
 def check_found(trials: tuple[Trial, ...], ended_by: str, max_weights: float | None) -> None:
@@ -157,15 +176,13 @@ class Result:
         if not tolerance >= 0:
             raise ValueError(f"tolerance must be at least 0, but is {tolerance}.")
         *smaller, best = self.front
-
-        def is_good_enough(trial: Trial) -> bool:
-            keeps_auc = trial.auc is None or best.auc is None or trial.auc >= best.auc - tolerance
-            return keeps_auc and trial.error <= best.error + tolerance
-
-        return next(filter(is_good_enough, smaller), best)
+        return next((trial for trial in smaller if _is_within(tolerance, trial, best)), best)
 
     def smallest(self, tolerance: float = 0.01) -> PyTree:
-        """The smallest network whose validation error and AUC are within `tolerance` of the best's."""
+        """The smallest network whose validation error and AUC are within `tolerance` of the best's.
+
+        One that is so only by luck, as the teacher sees it, is passed over.
+        """
         return self.smallest_trial(tolerance).network
 
     def predict(self, x: Any, network: mlp.MLP | Sequence[mlp.MLP] | None = None) -> np.ndarray:

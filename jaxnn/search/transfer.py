@@ -92,8 +92,9 @@ def imitation_loss(task: Task) -> Loss:
 
 def as_table(y: np.ndarray, task: Task) -> np.ndarray:
     """Targets with one column for each output."""
-    table = y[:, None] == np.arange(task.n_outputs) if task.has_classes else y.reshape(len(y), -1)
-    return table.astype(np.float32)
+    is_class_numbers = task.has_classes and y.size == len(y)
+    table = y.reshape(len(y), -1)
+    return (table == np.arange(task.n_outputs) if is_class_numbers else table).astype(np.float32)
 
 
 def _draw(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:

@@ -53,7 +53,7 @@ def _fresh_weights(key: Key, genome: Genome, relevance: Array, connected: Array)
     fan_in = jnp.maximum(connected[:hidden].sum(axis=1, dtype=np.float32), 1)
     weights = noise[:, 1:] * jnp.sqrt(3 / fan_in)[:, None]
 
-    odds = jnp.log(relevance[genome.inputs] + 1e-30) / 2
+    odds = jnp.log(relevance + 1e-30)[genome.inputs] / 2
     slot = jnp.argmax(odds[None, :] + _gumbel(noise[:, canvas.input_columns] / 2 + 0.5), axis=1)
     frequency = _WAVE_FREQUENCY * 3 ** (2 * _chances(key, 2, hidden) - 1)
     waves = jax.nn.one_hot(slot, weights.shape[1], dtype=np.float32) * frequency[:, None]

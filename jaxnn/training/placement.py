@@ -29,7 +29,7 @@ def local(devices: Sequence[Any]) -> list[Any]:
 
 
 def distinct(devices: Sequence[Any]) -> list[Any]:
-    """One CPU device for each process, since the others are the same cores; and all accelerators."""
+    """One CPU device for each process, since the others are the same cores; or all accelerators."""
     if devices[0].platform != "cpu":
         return list(devices)
     return list({device.process_index: device for device in reversed(devices)}.values())[::-1]

@@ -268,9 +268,9 @@ def test_a_time_limit_ends_the_search(found):
 
 
 def test_no_time_at_all_gives_a_model_or_says_so(found, monkeypatch):
-    monkeypatch.setattr("jaxnn.search.generations._GRACE", 60)
+    monkeypatch.setattr("jaxnn.search.generations.GRACE", 60)
     assert [trial.outcome for trial in search(max_time=1e-6).trials] == ["finished"]
-    monkeypatch.setattr("jaxnn.search.generations._GRACE", 0)
+    monkeypatch.setattr("jaxnn.search.generations.GRACE", 0)
     with pytest.raises(TimeoutError, match="before any network"):
         search(max_time=1e-6)
 
