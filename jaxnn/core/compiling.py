@@ -20,6 +20,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_multi_thread_eigen": False,  # for small work, or where each core has its own
     "xla_cpu_prefer_vector_width": 512,
 }
+_UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
 _OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False}
 
 
@@ -51,7 +52,7 @@ def signature(tree: PyTree) -> Hashable:
 def cpu_options(effort: Effort) -> dict[str, Any]:
     """The wishes above that this XLA knows. Its options come and go, and are only for speed."""
     lowered = jax.jit(lambda x: x).lower(np.int32(0))
-    usual = _CPU_OPTIONS | ({"xla_backend_optimization_level": 0} if effort is Effort.LEAST else {})
+    usual = _CPU_OPTIONS | _UNOPTIMISED if effort is Effort.LEAST else _CPU_OPTIONS
     for options in [usual] if effort is Effort.FULL else [usual | _OLD_EMITTERS, usual]:
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             lowered.compile(options)

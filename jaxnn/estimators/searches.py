@@ -30,14 +30,17 @@ _LM_SPACE, _LM_EPOCHS = MLPSpace(depth=(1, 2), width=(1, 16), activation=("tanh"
 def _measure_front(found: Result, data: Data, target: Numbers) -> dict[str, list[float]]:
     """Each regressor's validation RMSE and largest residual, in the target's units."""
     numbers = found.front_numbers
+    assert found.valid_rows is not None
     sample = np.arange(0, len(data[0]), len(data[0]) // _MEASURED_ROWS + 1)
     rows = np.union1d(sample, found.valid_rows)
     nets = [found.trials[number].network for number in numbers]
-    residuals = (grading.outputs(nets, data[0][rows]) - data[1][rows]) * target.spread
+    residuals = grading.outputs(nets, data[0][rows]) - data[1][rows]
     weights = data[2][found.valid_rows] if len(data) > 2 else None
-    squares = np.average(residuals[:, np.searchsorted(rows, found.valid_rows)] ** 2, 1, weights)
+    held_out = residuals[:, np.searchsorted(rows, found.valid_rows)]
+    rmse = np.sqrt(np.average(held_out**2, axis=1, weights=weights))
     columns = np.full((2, len(found.trials)), np.nan)
-    columns[:, numbers] = np.sqrt(squares).max(axis=1), np.abs(residuals).max(axis=(1, 2))
+    largest = np.abs(residuals).max(axis=1)
+    columns[:, numbers] = (np.array([rmse, largest]) * target.spread).max(axis=2)
     return {"rmse": columns[0].tolist(), "max_error": columns[1].tolist()}
 
 
@@ -150,9 +153,10 @@ class BaseGeneticSearch(Ensemble):
             genetic.search_table(self._key(), problem, space, settings, with_ensemble=True)
         )
 
-        fitted = {"target_": target, "search_": found, "results_": found.columns()}
-        if isinstance(target, Numbers):
-            fitted["results_"] |= _measure_front(found, valid or data, target)
+        measured = (
+            _measure_front(found, valid or data, target) if isinstance(target, Numbers) else {}
+        )
+        fitted = {"target_": target, "search_": found, "results_": found.columns() | measured}
         if self.max_weights is None:
             self._adopt(examples.table, encoder, network_=found.ensemble, **fitted)
         else:

@@ -99,7 +99,8 @@ def _own_limits(rng: np.random.Generator, niche: int, band: Band, parent: MLP | 
 
 def breed(key: Key, population: Population, rules: Rules) -> list[tuple[Child, dict[str, Any]]]:
     """The next generation's children, each with the start of its record."""
-    rng, networks, made = draws.generator(key), population.networks, []
+    rng, networks = draws.generator(key), population.networks
+    made: list[tuple[Child, dict[str, Any]]] = []
     for band in rules.bands:
         for niche in band.sizes_in(population.generation):
             parent, mate = _parent(rng, population, niche), _parent(rng, population, niche)
@@ -129,7 +130,8 @@ def select(
     population: Population, born: Sequence[tuple[Child, dict[str, Any]]], rules: Rules
 ) -> Population:
     """Records the children that were raised, and lets them compete with their elders."""
-    networks, rivals, new = dict(population.networks), dict(population.survivors), []
+    networks, rivals = dict(population.networks), dict(population.survivors)
+    new: list[dict[str, Any]] = []
     for child, facts in born:
         if child.outcome is None:
             continue

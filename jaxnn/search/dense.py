@@ -56,10 +56,8 @@ def search(
     task, data, valid = problem.task, problem.data, problem.valid
     trains_anew = with_ensemble and settings.max_weights is None
     share = _SEARCH_SHARE if trains_anew else 1
-    seconds, budget = (
-        settings.max_time and share * settings.max_time,
-        settings.budget(generations.GENERATIONS),
-    )
+    seconds = settings.max_time and share * settings.max_time
+    budget = settings.budget(generations.GENERATIONS)
     course = racing.set_course(
         draws.fold(key, 0), space.build(task), data, valid, settings, seconds
     )
@@ -78,4 +76,4 @@ def search(
         order = bagging.Order(found, task, settings, "Training the best")
         bag = bagging.train(draws.fold(key, 3), order, course, budget)
         return dataclasses.replace(found, members=bag.networks)
-    return dataclasses.replace(found, members=(found.best,)) if settings.max_weights else found
+    return found

@@ -1,7 +1,7 @@
 """From a grown genome to a trained network of a given size: train, prune and regrow, in rounds.
 
-Pruning is gradual (Zhu and Gupta, 2017), and a few absent links with large gradients are tried in
-each round (Evci et al., 2020). A weight's saliency is w^2 sqrt(v), where v is Adam's mean squared
+Pruning is gradual (Zhu and Gupta, 2017), and in each round a few cut links with large gradients are
+tried again (Evci et al., 2020). A weight's saliency is w^2 sqrt(v), where v is Adam's mean squared
 gradient.
 """
 
@@ -90,9 +90,9 @@ def _counts(genome: Genome, like: Limits) -> Limits:
 
 
 def develop(genome: Genome, limits: Limits, plan: Plan, data: Batches, loss: Loss) -> Genome:
-    """Trains a genome on `data`, while it is pruned to its `limits`."""
+    """Trains a genome on `data`, while it is pruned to its `limits`. No new link appears."""
     canvas, steps_in_round = genome.canvas, plan.steps // _ROUNDS
-    grown = _counts(genome, limits)
+    offered, grown = genome.connected, _counts(genome, limits)
 
     def train(number: Array, genome: Genome, adam: Any, shrinkage: Array) -> tuple[Genome, Any]:
         connected, shrinkage = canvas.split(genome.connected), canvas.split(shrinkage)
@@ -122,16 +122,16 @@ def develop(genome: Genome, limits: Limits, plan: Plan, data: Batches, loss: Los
         mean, mean_square = canvas.join(adam.mu), canvas.join(adam.nu)
         saliency = genome.weights**2 * jnp.sqrt(mean_square)
         now_and_next = jax.vmap(_limits_in, (0, None, None))(
-            number + np.int32([0, 1]), grown, limits
+            number + np.arange(2, dtype=np.int32), grown, limits
         )
         kept, safe = jax.vmap(_within, (None, None, 0))(genome, saliency, now_and_next)
         is_first, is_pruning = number == 0, (number > 0) & (number < _PRUNING_ROUNDS)
 
         genome = genomes.keep(genome, is_first | kept)
-        is_absent = canvas.between(genome.live_units) & ~genome.connected
+        is_absent = offered & canvas.between(genome.live_units) & ~genome.connected
         promise = jnp.where(is_absent & is_pruning, mean**2 / (mean_square + 1e-20), 0)
         connected = genome.connected | _largest(promise, _REGROWTH * now_and_next.weights[0])
-        shrinkage = jnp.where(is_pruning & ~safe, *np.float32([_DOOMED_SHRINKAGE, _SHRINKAGE]))
+        shrinkage = jnp.where(is_pruning & ~safe, _DOOMED_SHRINKAGE, np.float32(_SHRINKAGE))
         return train(number, dataclasses.replace(genome, connected=connected), adam, shrinkage)
 
     start = genome, _ADAM.init(canvas.split(genome.weights))

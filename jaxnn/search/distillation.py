@@ -35,6 +35,7 @@ from jaxnn.search.verdicts import Judge
 GENERATIONS = 20
 MADE_FROM = "sparse space"  # what only its checkpoints have in their fingerprint
 _FEW_ROWS = 500  # of these a fifth is held out, and of more a tenth
+_MOST_VALID_OUTPUTS = 2**21
 _WRAP_UP = 0.5  # seconds
 _COMPILES_AHEAD = 7  # seconds; a shorter search first makes sure of its dense networks
 
@@ -83,8 +84,9 @@ def _evolve(
 def _hold_out(key: Key, problem: Problem, groups: Any) -> Split:
     task, data = problem.task, problem.data
     fraction = 0.2 if len(data[0]) < _FEW_ROWS else 0.1
+    affordable = max(_MOST_VALID_OUTPUTS // task.n_outputs, 1024)
     splits = problems.hold_out(key, task.validation, data, problem.valid, groups, 1, fraction)
-    return problems.thinned(splits, problems.most_rows(data))[0]
+    return problems.thinned(splits, min(problems.most_rows(data), affordable))[0]
 
 
 def _made_from(

@@ -137,8 +137,9 @@ def evolve(
     results.check_found(trials, ended_by, settings.max_weights)
     if ended_by == "interrupt":
         interrupts.warn()
-    found = Result(_keeping_networks(trials, set()), ended_by).with_networks(space.finish)
-    return dataclasses.replace(found, members=(found.best,)) if settings.max_weights else found
+    if settings.max_weights:  # all its folds together would exceed the limit
+        trials = tuple(dataclasses.replace(t, networks=t.networks[:1]) for t in trials)
+    return Result(_keeping_networks(trials, set()), ended_by).with_networks(space.finish)
 
 
 def _record(

@@ -118,7 +118,7 @@ def outputs(nets: Sequence[MLP], x: np.ndarray) -> np.ndarray:
     if not is_dense.all():
         canvas = _canvas_for([net for net in nets if not net.is_dense])
         with jax.default_matmul_precision("highest"):
-            for number in np.flatnonzero(~is_dense):
+            for number in np.flatnonzero(~is_dense).tolist():
                 genome = jax.device_put(genomes.encode(nets[number], canvas))
                 every[number] = blocks.at_fixed_sizes(functools.partial(genomes.apply, genome), x)
     return every

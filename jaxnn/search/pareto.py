@@ -51,7 +51,7 @@ def staircase(sizes: ArrayLike, *losses: ArrayLike) -> np.ndarray:
     >>> staircase([30, 10, 20, 40], [0.2, 0.5, 0.6, 0.2]).tolist()
     [1, 0]
     """
-    order = np.lexsort([*reversed(losses), sizes])
+    order = np.lexsort(np.array([*reversed(losses), sizes], float))
     ranked = np.asarray(losses[0], float)[order]
     return order[ranked < np.fmin.accumulate(np.r_[np.inf, ranked])[:-1]]
 

@@ -20,7 +20,7 @@ from jaxnn.search.spaces import MLPSpace, Space
 from jaxnn.training import recipe
 from jaxnn.training.recipe import Task
 
-_POPULATION, _GENERATIONS = 8, 3  # of the search for recipes; under a time limit, any number
+_POPULATION, _GENERATIONS = 8, 3  # of the search for recipes; under a time limit alone, any number
 _RECIPES_END, _TEACHER_ENDS = 0.5, 0.72  # as shares of the time for dense networks
 _MOST_TEACHERS = 12
 
@@ -44,7 +44,8 @@ def _budget(settings: Settings, share: float) -> Budget:
     if settings.max_time is None:
         return Budget(_GENERATIONS, math.inf)
     seconds = settings.max_time * np.clip(2.4 / math.sqrt(settings.max_time), 1 / 3, 0.7)
-    return Budget(math.inf, settings.started + share * float(seconds))
+    generations = _GENERATIONS if settings.generations else math.inf
+    return Budget(generations, settings.started + share * float(seconds))
 
 
 def train(

@@ -51,7 +51,8 @@ def in_batches(x: np.ndarray, targets: np.ndarray, weights: np.ndarray, room: in
         padded = pad_rows(table.astype(np.float32, copy=False), room)
         return np.ascontiguousarray(padded.reshape(-1, BATCH_SIZE, table.shape[1]).swapaxes(1, 2))
 
-    return Batches(*map(batched, (x, targets, weights)), np.int32(-(-len(x) // BATCH_SIZE)))
+    count = np.int32(-(-len(x) // BATCH_SIZE))
+    return Batches(batched(x), batched(targets), batched(weights), count)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -180,6 +180,23 @@ def test_a_users_model_and_candidates_that_diverge():
         search(PARABOLA, loss=None, space=polynomial_space([1e3]))
 
 
+def test_a_candidate_over_the_limit_is_never_trained_or_returned():
+    trained, space = [], polynomial_space([0.3])
+
+    def settings(genes, params, steps):
+        trained.append(genes["terms"])
+        return space.settings(genes, params, steps)
+
+    from_zero = dataclasses.replace(
+        space, init=lambda key, genes: np.zeros(genes["terms"], "f"), settings=settings
+    )
+    found = search(PARABOLA, loss=None, space=from_zero, max_weights=3, epochs=60)
+    assert sorted(trained) == [1, 2, 3] and found.ended_by == "space"
+    assert_close(found.best, np.array([3, 0, 0]), 0.01)
+    with pytest.raises(ValueError, match="no network within max_weights=5"):
+        search(PARABOLA, loss=None, space=space, size=lambda params: 9 * len(params), max_weights=5)
+
+
 def interrupt_call(monkeypatch, number):
     """Sends a real Ctrl-C while the trainer is in its so-manieth call."""
     advance, calls = Trainer.advance, itertools.count(1)
