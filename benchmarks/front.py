@@ -1,11 +1,15 @@
 """The best model within each size: the search, LightGBM, and one network pruned by magnitude.
 
+"evolution" is the search with a budget in generations, and "restarts" is the same with every child
+started afresh.
+
 A network's size is its nonzero weights and biases, and a tree's is one number for each split and
 each leaf. A size that a tool cannot meet counts as a constant guess. The score is the geometric
 mean over tables and seeds of (test error + 0.01). A seed fixes both the split and the tool.
 """
 
 import contextlib
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -15,23 +19,17 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import datasets, harness
+from benchmarks import datasets, front_peers, harness
 from benchmarks.datasets import Table
+from benchmarks.front_peers import FINE_SIZES, SIZES, Errors, constant_error
 
 TABLES = (
     "adult", "letter", "phoneme", "segment", "sick",
     "airfoil", "california_housing", "concrete", "kin8nm",
 )  # fmt: skip
-SIZES = (25, 50, 100, 200, 400, 800, 1600)
-FINE_SIZES = sorted({*SIZES, 35, 71, 141, 283, 566, 1131})
 SEARCH, PRUNING, BOOSTING = "jaxnn", "magnitude pruning", "LightGBM"
-
-Errors = dict[int, float]
-
-
-def constant_error(table: Table) -> float:
-    guess = np.bincount(table.y).argmax() if table.is_classification else table.y.mean()
-    return table.error(np.full(len(table.y_test), guess))
+EVOLUTION, RESTARTS = "evolution", "restarts"
+SMALL_SIZES = (25, 50, 100, 200)
 
 
 def estimator(table: Table, seed: int, **settings: Any) -> Any:
@@ -67,95 +65,31 @@ def _watching_the_transfer_set() -> Iterator[dict[str, Any]]:
         yield seen
 
 
-def _cut_to(net: Any, size: int) -> Any:
-    """The largest weights and biases of a dense network, not counting those of dead units."""
-    from jaxnn import mlp
+def _afresh(key: Any, genome: Any, relevance: Any) -> Any:
+    from jaxnn import genomes, variation
 
-    blocks = [np.column_stack([layer.bias, layer.weights]) for layer in net.layers]
-    ranked = np.sort(np.abs(np.concatenate([block.ravel() for block in blocks])))[::-1]
-
-    def above(threshold: float) -> list[np.ndarray]:
-        cut = [np.where(np.abs(block) > threshold, block, 0) for block in blocks]
-        for before, after in itertools.pairwise(cut):
-            after[:, 1:] *= before.any(axis=1)
-        for after, before in itertools.pairwise(reversed(cut)):
-            before *= after[:, 1:].any(axis=0)[:, None]
-        return cut
-
-    low, high = min(size, len(ranked) - 1), len(ranked) - 1
-    while low < high:  # the lowest threshold at which the live weights are within the size
-        middle = (low + high + 1) // 2
-        fits = sum(map(np.count_nonzero, above(ranked[middle]))) <= size
-        low, high = (middle, high) if fits else (low, middle - 1)
-    for number, block in enumerate(above(ranked[low])):
-        net = mlp.with_layer(net, number, bias=block[:, 0], weights=block[:, 1:])
-    return net
+    return variation.mutate(key, genomes.empty(genome.canvas), relevance)
 
 
-def _pruned_by_magnitude(search: Any, table: Table, train: Any, seconds: float) -> Errors:
-    """One network of 64 and 32 tanh units learns the transfer set, and is pruned step by step."""
-    import dataclasses
+def _with_equal_steps(table: Table, seed: int, restarts: bool) -> Errors:
+    """The default 20 generations. With no time limit, the seed gives both the same teacher."""
+    from jaxnn import genetic
 
-    import jax
-
-    from jaxnn import backprop, losses, mlp, schedules
-
-    deadline, key = time.perf_counter() + seconds, jax.random.key(0)
-    data = tuple(
-        part.swapaxes(1, 2).reshape(-1, part.shape[1]) for part in (train.x, train.targets)
-    )
-    loss = losses.cross_entropy if table.is_classification else losses.squared_error
-    objective, batches = losses.supervised(mlp.apply, loss), len(data[0]) // 128
-    net = mlp.init(key, (data[0].shape[1], 64, 32, data[1].shape[1]), "tanh")
-    net = dataclasses.replace(jax.tree.map(lambda w: w + 1e-6, net), sparse=True)
-
-    def trained(net: Any, until: float) -> Any:
-        """Cycles of two epochs, each with a falling rate, for as long as there is time."""
-        for cycle in itertools.count():
-            if cycle and time.perf_counter() > until:
-                return net
-            rate = schedules.cosine(0.01, 2 * batches)
-            own_key = jax.random.fold_in(key, cycle)
-            run = backprop.fit(own_key, objective, net, data, rate=rate, batch_size=128, epochs=2)
-            net = jax.device_get(run.state.params)
-
-    stops = [round(SIZES[-1] * 2 ** (step / 4)) for step in range(4, -25, -1)]
-    net, errors = trained(net, time.perf_counter() + seconds / 8), {}
-    for number, size in enumerate(stops):
-        share = (deadline - time.perf_counter()) / (len(stops) - number)
-        net = trained(_cut_to(net, size), time.perf_counter() + share)
-        errors[size] = net
-    x = search.encoder_.transform(table.x_test)
-    return {
-        size: table.error(search.target_.decode(np.asarray(mlp.apply(errors[size], x))))
-        for size in FINE_SIZES
-    }
+    space = genetic.SparseSpace(mutate=_afresh) if restarts else None
+    return errors_of(estimator(table, seed, space=space).fit(table.x, table.y), table, FINE_SIZES)
 
 
-def _boosted(table: Table, seed: int) -> Errors:
-    """LightGBM: the best of 15 settings, and of its numbers of rounds, on a fifth of the rows."""
-    import lightgbm
-    from sklearn.model_selection import train_test_split
+def _smallest_beside_the_ensemble(search: Any, table: Table) -> harness.Row:
+    from sklearn.metrics import roc_auc_score
 
-    names = dict.fromkeys(table.x.select_dtypes(exclude="number"), "category")
-    x, x_test = table.x.astype(names), table.x_test.astype(names)
-    x, x_valid, y, y_valid = train_test_split(x, table.y, test_size=0.2, random_state=seed)
-    valid = Table(x, x_valid, y, y_valid, table.is_classification)
-    kind = lightgbm.LGBMClassifier if table.is_classification else lightgbm.LGBMRegressor
-    best = dict.fromkeys(FINE_SIZES, (np.inf, constant_error(table)))
-    for leaves, rate in itertools.product((2, 4, 8, 16, 32), (0.1, 0.3, 0.8)):
-        rounds = SIZES[-1] // (2 * leaves - 1)
-        model = kind(num_leaves=leaves, learning_rate=rate, n_estimators=rounds, random_state=seed)
-        booster = model.set_params(verbose=-1).fit(x, y).booster_
-        numbers = [2 * tree["num_leaves"] - 1 for tree in booster.dump_model()["tree_info"]]
-        totals = np.reshape(numbers, (-1, booster.num_model_per_iteration())).sum(axis=1).cumsum()
-        for fitting in FINE_SIZES:
-            if kept := int((totals <= fitting).sum()):
-                judged = valid.error(model.predict(x_valid, num_iteration=kept))
-                tested = table.error(model.predict(x_test, num_iteration=kept))
-                for size in (size for size in FINE_SIZES if size >= fitting):
-                    best[size] = min(best[size], (judged, tested), key=lambda pair: pair[0])
-    return {size: tested for size, (_, tested) in best.items()}
+    row = {"smallest_weights": search.smallest().n_weights_}
+    for name, model in (("smallest", search.smallest()), ("ensemble", search)):
+        row[f"{name}_error"] = table.error(model.predict(table.x_test))
+        if len(getattr(model, "classes_", ())) == 2:
+            row[f"{name}_auc"] = roc_auc_score(
+                table.y_test, model.predict_proba(table.x_test)[:, 1]
+            )
+    return row
 
 
 def measure(folder: str | None, case: str, seed: int, tools: list[str], seconds: float) -> Any:
@@ -173,10 +107,16 @@ def measure(folder: str | None, case: str, seed: int, tools: list[str], seconds:
             cold_s, _ = harness.timed(lambda: search.fit(table.x, table.y))
         evolving = time.perf_counter() - seen["ready"]
         add(SEARCH, lambda: errors_of(search, table, FINE_SIZES), cold_s)
+        rows[-1] |= _smallest_beside_the_ensemble(search, table)
     if PRUNING in tools:
-        add(PRUNING, lambda: _pruned_by_magnitude(search, table, seen["lessons"].train, evolving))
+        add(
+            PRUNING,
+            lambda: front_peers.pruned_by_magnitude(search, table, seen["lessons"].train, evolving),
+        )
     if BOOSTING in tools:
-        add(BOOSTING, lambda: _boosted(table, seed))
+        add(BOOSTING, lambda: front_peers.boosted(table, seed))
+    for tool in (name for name in (EVOLUTION, RESTARTS) if name in tools):
+        add(tool, functools.partial(_with_equal_steps, table, seed, restarts=tool == RESTARTS))
     return {"rows": rows}
 
 
@@ -194,6 +134,18 @@ def summary(rows: list[harness.Row], sizes: Any, *by: str) -> list[harness.Row]:
         longest = max(row["cold_s"] for row in own)
         made.append(dict(zip(by, group, strict=True)) | each | {"all": overall, "most_s": longest})
     return made
+
+
+def _compare_with_restarts(rows: list[harness.Row]) -> None:
+    evolved, restarted = (
+        np.array([line["all"] for line in summary(own, SMALL_SIZES, "case")])
+        for own in ([row for row in rows if row["tool"] == tool] for tool in (EVOLUTION, RESTARTS))
+    )
+    gain = 1 - np.exp(np.log(evolved / restarted).mean())
+    print(
+        f"Within 25 to 200 weights, evolution scores {gain:.1%} lower than restarts, "
+        f"and is ahead on {(evolved < restarted).sum()} tables of {len(evolved)}."
+    )
 
 
 def _draw(curves: dict[str, dict[int, float]], path: Path) -> None:
@@ -216,7 +168,7 @@ def _draw(curves: dict[str, dict[int, float]], path: Path) -> None:
 
 
 def main() -> None:
-    parser = harness.parser(__doc__, [], [SEARCH, PRUNING, BOOSTING])
+    parser = harness.parser(__doc__, [], [SEARCH, PRUNING, BOOSTING, EVOLUTION, RESTARTS])
     datasets.add_option(parser)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--max-time", type=float, default=30)
@@ -237,8 +189,10 @@ def main() -> None:
         goal = curves[BOOSTING][SIZES[-1]]
         needed = next((size for size, score in curves[SEARCH].items() if score <= goal), None)
         print(f"Weights for LightGBM's score at {SIZES[-1]}, {goal:.3f}: {needed}")
+    if EVOLUTION in curves and RESTARTS in curves:
+        _compare_with_restarts(rows)
     if options.plot:
-        _draw(curves, options.plot)
+        _draw({t: curves[t] for t in (SEARCH, PRUNING, BOOSTING) if t in curves}, options.plot)
 
 
 def cases(options: Any) -> list[str]:

@@ -10,10 +10,12 @@ x, y = load_digits(return_X_y=True)
 x_train, x_test, y_train, y_test = train_test_split(x, y, stratify=y, random_state=0)
 
 found = genetic.search(
-    jax.random.key(0), (x_train, y_train), loss=losses.cross_entropy, generations=5, progress=True
+    jax.random.key(0), (x_train, y_train), loss=losses.cross_entropy, max_time=25, progress=True
 )
 
-print(found, end="\n\n")
-for name, network in [("best", found.best), ("smallest within 0.01", found.smallest(0.01))]:
-    error = (found.predict(x_test, network) != y_test).mean()
-    print(f"{name}: {count_weights(network)} weights, {error:.1%} wrong on unseen digits")
+models = {f"within {size} weights": found.best_within(size) for size in (50, 100, 200, 400, 800)}
+models |= {"smallest within 0.01": found.smallest(0.01), "best": found.best}
+print(f"{'':20}  weights  wrong on unseen digits")
+for name, model in (models | {"ensemble": found.ensemble}).items():
+    error = (found.predict(x_test, model) != y_test).mean()
+    print(f"{name:20}  {count_weights(model):7}  {error:.1%}")

@@ -50,7 +50,7 @@ class Source:
         if not np.isfinite(values).all():
             raise ValueError("The model has a weight that is not finite.")
         layout = {"float": "{:#.9g}f", "double": "{!r}"}.get(kind, "{:d}")
-        items = textwrap.fill(", ".join(map(layout.format, values.tolist())), 96)
+        items = textwrap.fill(", ".join(map(layout.format, values.tolist())), 96) or "0"
         self.parts.append(
             f"static const {kind} {name}[] = {{\n{textwrap.indent(items, '    ')}\n}};"
         )
@@ -69,7 +69,8 @@ def _formula(source: Source, activation: Activation) -> str:
 
 def _index_table(source: Source, values: np.ndarray) -> str:
     """Declares whole numbers in the narrowest type that holds them."""
-    narrowest = "char" if values.max() < 2**8 else "short" if values.max() < 2**16 else "long"
+    largest = values.max(initial=0)
+    narrowest = "char" if largest < 2**8 else "short" if largest < 2**16 else "long"
     return source.table(values, f"unsigned {narrowest}")
 
 
@@ -78,8 +79,6 @@ def _sparse(source: Source, net: MLP) -> list[str]:
     matrix, inputs, outputs = mlp.connection_matrix(net), len(net.used_inputs), net.sizes[-1]
     units, nodes = len(matrix), 1 + inputs + len(matrix)
     targets, sources = np.nonzero(matrix)
-    if not len(targets):
-        raise ValueError("The network has no weights.")
     weights, feeds = source.table(matrix[targets, sources]), _index_table(source, sources)
     ends = _index_table(source, np.searchsorted(targets, np.arange(units), side="right"))
     functions = [f for layer in net.layers for f in layer.unit_activations]

@@ -137,14 +137,13 @@ def select(
             continue
         (genome, grades), row = child.outcome, len(population.records["size"]) + len(new)
         net = genomes.decode(genome)
-        weights = packing.count_weights(net)
-        is_sound = weights > 0 and np.isfinite(list(vars(grades).values())).all()
-        if is_sound:
+        is_sound = np.isfinite(list(vars(grades).values())).all()
+        if is_sound:  # it did not diverge
             networks[row] = net
             rivals[facts["niche"]] = [*rivals.get(facts["niche"], ()), row]
         measured = {
             "generation": population.generation,
-            "size": rules.own_size(net) if rules.own_size and is_sound else weights,
+            "size": (rules.own_size or packing.count_weights)(net),
             "inputs": sizes.count_inputs(net),
             "units": sum(net.sizes[1:-1]),
         }

@@ -142,6 +142,13 @@ def test_a_network_of_biases_alone_needs_no_column():
     )
 
 
+def test_a_constant_target_needs_no_weight():
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    model = GeneticSearchRegressor(max_weights=1, **QUICK).fit(x, np.full(100, 3.0))
+    assert model.n_weights_ == 0 and set(model.predict(x)) == {3}
+    assert set(call_rows(compiled(model).m_predict, x, 1).ravel()) == {3}
+
+
 def test_a_dense_space_keeps_to_max_weights_too():
     space = genetic.MLPSpace(depth=1, activation="silu")
     model = GeneticSearchRegressor(space=space, max_weights=60, **QUICK).fit(X, PRICE)
