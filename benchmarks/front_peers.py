@@ -1,5 +1,7 @@
 """The rivals in `benchmarks.front`. Each gives its test error within every size."""
 
+import bisect
+import dataclasses
 import itertools
 import time
 from typing import Any
@@ -19,67 +21,61 @@ def constant_error(table: Table) -> float:
     return table.error(np.full(len(table.y_test), guess))
 
 
-def _cut_to(net: Any, size: int) -> Any:
-    """The largest weights and biases of a dense network, not counting those of dead units."""
-    from jaxnn import mlp
+def _cut_to(genome: Any, size: int) -> Any:
+    """Keeps the largest weights and biases, not counting those of units that this leaves dead."""
+    from jaxnn import genomes
 
-    blocks = [np.column_stack([layer.bias, layer.weights]) for layer in net.layers]
-    ranked = np.sort(np.abs(np.concatenate([block.ravel() for block in blocks])))[::-1]
+    magnitudes = np.abs(genome.weights)
+    ranked = np.sort(magnitudes, axis=None)[::-1]
 
-    def above(threshold: float) -> list[np.ndarray]:
-        cut = [np.where(np.abs(block) > threshold, block, 0) for block in blocks]
-        for before, after in itertools.pairwise(cut):
-            after[:, 1:] *= before.any(axis=1)
-        for after, before in itertools.pairwise(reversed(cut)):
-            before *= after[:, 1:].any(axis=0)[:, None]
-        return cut
+    def largest(count: int) -> Any:
+        return genomes.keep(genome, magnitudes > ranked[count])
 
-    low, high = min(size, len(ranked) - 1), len(ranked) - 1
-    while low < high:  # the lowest threshold at which the live weights are within the size
-        middle = (low + high + 1) // 2
-        fits = sum(map(np.count_nonzero, above(ranked[middle]))) <= size
-        low, high = (middle, high) if fits else (low, middle - 1)
-    for number, block in enumerate(above(ranked[low])):
-        net = mlp.with_layer(net, number, bias=block[:, 0], weights=block[:, 1:])
-    return net
+    too_many = bisect.bisect(range(len(ranked)), size, key=lambda n: largest(n).connected.sum())
+    return largest(too_many - 1)
 
 
 def pruned_by_magnitude(search: Any, table: Table, train: Any, seconds: float) -> Errors:
-    """One network of 64 and 32 tanh units learns the transfer set, and is pruned step by step."""
-    import dataclasses
+    """One network learns the transfer set, and is pruned step by step.
 
+    It starts with 48 and 24 units, and has the shortcuts and activations of the evolved networks.
+    """
     import jax
 
-    from jaxnn import backprop, losses, mlp, schedules
+    from jaxnn import backprop, genomes, losses, schedules, variation
 
     deadline, key = time.perf_counter() + seconds, jax.random.key(0)
     data = tuple(
         part.swapaxes(1, 2).reshape(-1, part.shape[1]) for part in (train.x, train.targets)
     )
+    (n_inputs, n_outputs), batches = (part.shape[1] for part in data), len(data[0]) // 128
+    canvas = genomes.Canvas(n_inputs, n_inputs, (48, 24), n_outputs)
+
+    def apply(genome: Any, x: Any) -> Any:
+        weights = jax.numpy.where(genome.connected, genome.weights, 0)
+        return genomes.apply(dataclasses.replace(genome, weights=weights), x)
+
     loss = losses.cross_entropy if table.is_classification else losses.squared_error
-    objective, batches = losses.supervised(mlp.apply, loss), len(data[0]) // 128
-    net = mlp.init(key, (data[0].shape[1], 64, 32, data[1].shape[1]), "tanh")
-    net = dataclasses.replace(jax.tree.map(lambda w: w + 1e-6, net), sparse=True)
+    objective, rate = losses.supervised(apply, loss), schedules.cosine(0.01, 2 * batches)
 
     def trained(net: Any, until: float) -> Any:
         """Cycles of two epochs, each with a falling rate, for as long as there is time."""
         for cycle in itertools.count():
             if cycle and time.perf_counter() > until:
                 return net
-            rate = schedules.cosine(0.01, 2 * batches)
             own_key = jax.random.fold_in(key, cycle)
             run = backprop.fit(own_key, objective, net, data, rate=rate, batch_size=128, epochs=2)
             net = jax.device_get(run.state.params)
 
     stops = [round(SIZES[-1] * 2 ** (step / 4)) for step in range(4, -25, -1)]
-    net, errors = trained(net, time.perf_counter() + seconds / 8), {}
+    net = variation.mutate(key, genomes.empty(canvas), np.ones(n_inputs, np.float32))
+    net, pruned = trained(net, time.perf_counter() + seconds / 8), {}
     for number, size in enumerate(stops):
         share = (deadline - time.perf_counter()) / (len(stops) - number)
-        net = trained(_cut_to(net, size), time.perf_counter() + share)
-        errors[size] = net
+        net = pruned[size] = trained(_cut_to(net, size), time.perf_counter() + share)
     x = search.encoder_.transform(table.x_test)
     return {
-        size: table.error(search.target_.decode(np.asarray(mlp.apply(errors[size], x))))
+        size: table.error(search.target_.decode(np.asarray(genomes.apply(pruned[size], x))))
         for size in FINE_SIZES
     }
 

@@ -10,7 +10,7 @@ x, y = load_digits(return_X_y=True)
 x_train, x_test, y_train, y_test = train_test_split(x, y, stratify=y, random_state=0)
 
 found = genetic.search(
-    jax.random.key(0), (x_train, y_train), loss=losses.cross_entropy, max_time=25, progress=True
+    jax.random.key(0), (x_train, y_train), loss=losses.cross_entropy, max_time=23, progress=True
 )
 
 models = {f"within {size} weights": found.best_within(size) for size in (50, 100, 200, 400, 800)}

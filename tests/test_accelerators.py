@@ -7,8 +7,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnn import losses, mlp, population
+from jaxnn import genomes, losses, mlp, population, variation
+from jaxnn.core import draws
 from jaxnn.core.splits import Split
+from jaxnn.search import broods, development, grading, transfer
 from jaxnn.training import chunks, committee, grouping, placement, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.trainer import Trainer
@@ -62,6 +64,28 @@ def test_kernel_lowers_with_the_precision_it_needs(name, platform, gpu_costs):
     products = re.findall(r"stablehlo\.dot_general.*", text)
     assert products
     assert all(("HIGHEST" in product) == needs_full_precision for product in products)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_a_generation_of_genomes_lowers_and_is_graded_in_full_precision(platform):
+    task, canvas = recipe.task(losses.cross_entropy, 3, 3, 3), genomes.Canvas(3, 2, (4, 4), 3)
+    lessons = transfer.blank(task)
+    exam = grading.exam(lessons.held_out, blobs(), task)
+    operators = variation.mutate, variation.crossover
+    school = broods.School(lessons.train, exam, lessons.relevance, task, *operators)
+    limits = development.Limits(*np.float32([9, 2, 3]))
+    parents = broods._conceptions([broods.Child(draws.from_seed(0), canvas, limits)], lanes=64)
+    plan = development.Plan(np.int32(96), np.float32(0.01), np.int32(0))
+
+    def generation(parents, plan, school):
+        return broods.educate(broods.conceive(parents, school), parents.limits, plan, school)
+
+    with jax.default_matmul_precision(None):
+        traced = jax.jit(generation).trace(parents, plan, school)
+    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert "callback" not in text and "f64" not in text
+    products = re.findall(r"stablehlo\.dot_general.*", text)
+    assert sum("HIGHEST" in product for product in products) == len(canvas.layers) < len(products)
 
 
 def test_an_accelerators_plan_is_few_wide_chunks_within_its_memory(monkeypatch):

@@ -24,7 +24,7 @@ if processes > 1:
 
 from jaxnn import genetic, losses, mlp, population
 from jaxnn.io import files
-from jaxnn.search import generations
+from jaxnn.search import broods, generations
 from jaxnn.training.trainer import Trainer
 from tests.helpers import KEY, REGRESSION, curve
 
@@ -42,6 +42,16 @@ if job == "population":
     nets = [mlp.init(KEY, (3, 3 + i % 5, 1), "tanh") for i in range(16)]
     runs = population.fit(KEY, REGRESSION, nets, curve(), valid=curve(9), epochs=5)
     result = [[*np.ravel(r.params.layers[0].weights)[:9], *r.history.score] for r in runs]
+elif job == "connections":
+    bred, stack = [], broods._conceptions
+    broods._conceptions = lambda brood, lanes: (bred.extend(brood), stack(brood, lanes))[1]
+    settings = dict(loss=losses.squared_error, max_weights=20, population_size=16, epochs=15)
+    found = genetic.search(KEY, curve(100), generations=3, checkpoint=job, **settings)
+    children = sum(child.outcome is not None for child in bred)
+    result = [found.columns()["error"], found.predict(curve(9)[0]).tolist()]
+    if processes > 1:
+        result += [genetic.search(KEY, curve(100), max_time=2, **settings).columns()["error"]]
+    work = {"children": children}
 else:
     if job == "killed search" and rank == 1:
         breed = generations._runners
@@ -126,3 +136,12 @@ def test_a_search_survives_a_killed_process_and_resumes_on_other_devices():
 def test_processes_agree_on_when_time_is_up():
     first, second = as_pair("timed")
     assert first["result"] == second["result"] and first["result"]
+
+
+def test_two_processes_evolve_connections_together_and_one_resumes_their_checkpoint():
+    first, second = as_pair("connections")
+    assert first["result"] == second["result"] and second["writes"] == 0
+    assert first["work"] == second["work"] == [3 * 16 / 2]
+    resumed = alone("connections", 2)
+    assert resumed["work"] == [0] and resumed["result"] == first["result"][:2]
+    assert min(resumed["result"][0]) < 0.5

@@ -54,7 +54,8 @@ EXPECTED = {
     "own_search": "harmonics needed: 3",
     "pictures": "wrote pictures.png",
     "seeds_and_rates": r"rate 0\.0100: median loss 0\.00",
-    "quickstart": r"smallest within 0.01: \d+ weights, \d\.\d% wrong",
+    "small_network": r"^(\d|1[0-2]) weights, \d+ of 13 columns, (9\d|100)% right",
+    "quickstart": r"within 400 weights +\d{2,3}  \d\.\d%",
 }
 
 

@@ -122,7 +122,7 @@ def network(
             )
     kinds = [
         "inputs",
-        *("units" if isinstance(f, tuple) else activations.name(f) for f in net.activations),
+        *("hidden" if isinstance(f, tuple) else activations.name(f) for f in net.activations),
     ]
     ax.set_xticks(
         range(len(sizes)),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 from scipy import special
+from scipy.interpolate import CubicHermiteSpline
 
 from jaxnn import activations, features, mlp
 from tests.helpers import KEY, assert_close, curve
@@ -23,6 +24,9 @@ BY_HAND = {
     "silu": lambda z: z * special.expit(z),
     "mish": lambda z: z * np.tanh(np.logaddexp(0, z)),
     "softplus": lambda z: np.logaddexp(0, z),
+    "abs": np.abs,
+    "gaussian": lambda z: np.exp(-(z**2)),
+    "wave": lambda z: CubicHermiteSpline([0, np.pi], [1, -1], [0, 0])(np.arccos(np.cos(z))),
 }
 
 
