@@ -117,9 +117,9 @@ def evolve(
                     ended_by = "time"
                     if not progress.trials and not any(runner.reached(0) for runner in runners):
                         smallest = [min(runners, key=lambda runner: runner.size)]
-                        racing.race(
-                            smallest, trainer, *rivals, 1, budget.deadline + GRACE, advance_bar
-                        )
+                        # Later stages have nothing to go on without it, so it may take their time.
+                        last_chance = settings.budget(GENERATIONS).deadline + GRACE
+                        racing.race(smallest, trainer, *rivals, 1, last_chance, advance_bar)
                     break
                 progress, runners = _record(progress, state, runners, course, operators), []
                 checkpoint.update(**saved.as_sections(progress))

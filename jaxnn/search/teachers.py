@@ -23,6 +23,7 @@ from jaxnn.training.recipe import Task
 _POPULATION, _GENERATIONS = 8, 3  # of the search for recipes; under a time limit alone, any number
 _RECIPES_END, _TEACHER_ENDS = 0.5, 0.72  # as shares of the time for dense networks
 _MOST_TEACHERS = 12
+_WIDE = 1000  # inputs; with more, even a few rows are too dear to judge a recipe on several folds
 
 
 def _recipes(task: Task) -> Space:
@@ -59,8 +60,9 @@ def train(
         return Bag(**checkpoint.sections["teacher"]), Bag(**checkpoint.sections["ensemble"])
     task, wants_ensemble = problem.task, settings.max_weights is None
     population = min(settings.population_size or _POPULATION, _POPULATION)
+    folds = settings.folds or (1 if task.n_inputs > _WIDE else None)
     settings = dataclasses.replace(
-        settings, max_weights=None, size=None, population_size=population
+        settings, max_weights=None, size=None, population_size=population, folds=folds
     )
 
     budget = _budget(settings, _RECIPES_END)

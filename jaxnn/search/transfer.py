@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxnn.core import blocks, distances, draws, losses
+from jaxnn.core import blocks, distances, draws, losses, splits
 from jaxnn.core.arrays import next_power_of_two, pad_rows
 from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key, record
@@ -114,7 +114,8 @@ def made_up_rows(
     Columns with the same number in `sources`, such as those of a one-hot code, stay together. One
     that takes more than two values also gets noise.
     """
-    reference = np.unique(x[:_REFERENCE_ROWS], axis=0)
+    _, firsts = np.unique(splits.distinct_rows(x[:_REFERENCE_ROWS]), return_index=True)
+    reference = x[firsts]
     reach = min(_NEIGHBOURS, len(reference) - 1)  # the nearest may be the row itself
 
     def nearest(rows: np.ndarray) -> np.ndarray:
@@ -123,9 +124,8 @@ def made_up_rows(
     neighbours = blocks.over_rows(nearest, x, 256)
     rows = np.resize(np.arange(len(x)), count)
     own, other = x[rows], reference[neighbours[rows, rng.integers(reach + 1, size=count)]]
-    made = np.where(
-        rng.integers(2, size=(count, sources.max() + 1), dtype=bool)[:, sources], own, other
-    )
+    is_own = rng.integers(2, size=(count, sources.max() + 1), dtype=bool).take(sources, axis=1)
+    made = np.where(is_own, own, other)
     is_graded = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
     noise = rng.random(made.shape, np.float32) - np.float32(0.5)
     return made + noise * (own - other) * (np.float32(2 * _NOISE) * is_graded)

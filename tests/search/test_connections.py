@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 import jaxnn
 from jaxnn import count_weights, genetic, genomes, losses, mlp, variation
-from jaxnn.search import bagging, broods, grading, niches, transfer
-from jaxnn.search.settings import Settings
+from jaxnn.search import bagging, broods, grading, niches, teachers, transfer
+from jaxnn.search.settings import Budget, Settings
 from jaxnn.training import recipe
 from tests.helpers import KEY, ROOT, assert_close, blobs
 
@@ -270,6 +270,14 @@ def test_a_time_limit_ends_it_and_the_bars_are_quiet_unless_asked_for(limited, c
     assert timed.ended_by == "time" and capsys.readouterr() == ("", "")
     small(progress=True)
     assert "Evolving connections: 100%" in capsys.readouterr().err
+
+
+def test_a_first_network_may_take_the_time_of_later_stages(monkeypatch):
+    monkeypatch.setattr(
+        teachers, "_budget", lambda settings, share: Budget(1, settings.started - 9)
+    )
+    found = small(max_time=300)
+    assert found.ended_by == "generations" and relative_rmse(found, found.best, VALID) < 0.3
 
 
 @pytest.mark.parametrize(
