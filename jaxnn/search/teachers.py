@@ -23,11 +23,16 @@ from jaxnn.training.recipe import Task
 _POPULATION, _GENERATIONS = 8, 3  # of the search for recipes; under a time limit alone, any number
 _RECIPES_END, _TEACHER_ENDS = 0.5, 0.72  # as shares of the time for dense networks
 _MOST_TEACHERS = 12
+_FEW_ROWS = 1500
 _WIDE = 1000  # inputs; with more, even a few rows are too dear to judge a recipe on several folds
 
 
-def _recipes(task: Task) -> Space:
-    """Variations of the default recipe. They have its shape, so that all share one program."""
+def _recipes(task: Task, rows: int) -> Space:
+    """Variations of the default recipe.
+
+    On many rows they have its shape, so that all share one program. On a few, a small network
+    without waves is often the best, and there is time to find out.
+    """
     usual = recipe.default(task)
     space = MLPSpace(
         depth=len(usual.hidden),
@@ -37,6 +42,15 @@ def _recipes(task: Task) -> Space:
         frequency=(0.03, 2.0),
         inherit=False,
     )
+    if rows <= _FEW_ROWS and task.n_inputs <= _WIDE:
+        space = dataclasses.replace(
+            space,
+            depth=(1, space.depth),
+            width=(8, space.width),
+            equal_widths=True,
+            activation=(*space.activation, "relu"),
+            waves=sorted({0, usual.waves}),
+        )
     return dataclasses.replace(space.build(task), size=lambda net: 1)
 
 
@@ -67,8 +81,9 @@ def train(
 
     budget = _budget(settings, _RECIPES_END)
     seconds = settings.max_time and budget.deadline - settings.started
+    space = _recipes(task, len(problem.data[0]))
     course = racing.set_course(
-        draws.fold(key, 0), _recipes(task), problem.data, None, settings, seconds, rows
+        draws.fold(key, 0), space, problem.data, None, settings, seconds, rows
     )
     found = generations.evolve(key, course, settings, budget, checkpoint, "Choosing recipes")
     order = bagging.Order(found, task, settings, "Training the teacher", _MOST_TEACHERS)

@@ -87,7 +87,7 @@ def evolved_trials(population: Population, rules: Rules, judge: Judge) -> list[T
 
 
 def dense_trials(teacher: Bag, exam: Batches, judge: Judge, settings: Settings) -> list[Trial]:
-    """The front's large end: the member that is most like the whole teacher, if any fits."""
+    """The member that is most like the whole teacher, if any fits."""
     sizes = list(map(settings.size or packing.count_weights, teacher.networks))
     fitting = [number for number, size in enumerate(sizes) if size <= settings.limit]
     if not fitting:
