@@ -7,6 +7,7 @@ members each miss other rows, and are not selected at all, so their average cann
 import dataclasses
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from jaxnn.core.status import Status
 from jaxnn.networks.mlp import MLP
 from jaxnn.search import interrupts, problems, results, spaces
 from jaxnn.search.racing import Course
-from jaxnn.search.results import Result
+from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Budget, Settings
 from jaxnn.tabular import ensembles
 from jaxnn.training import recipe
@@ -32,9 +33,9 @@ _VALID_FRACTION = 0.1
 _OVERTIME = 0.3  # seconds, to finish members that would otherwise be lost
 
 
-def best_recipes(found: Result) -> list[Recipe]:
+def best_recipes(trials: Sequence[Trial]) -> list[Recipe]:
     """The first seed, which suits most tables, and the best that did not inherit weights."""
-    sound = [trial for trial in found.trials if trial.outcome != results.DIVERGED]
+    sound = [trial for trial in trials if trial.outcome != results.DIVERGED]
     ranked = (
         sorted((trial for trial in sound if not trial.inherited), key=lambda trial: trial.score)
         or sound
@@ -57,9 +58,10 @@ def _epochs(course: Course, task: Task, chosen: Recipe, seconds: float) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Order:
-    """What to train: the best recipes of a search, as at `most` so many members if time allows."""
+    """What to train: `recipes` from a search, as at `most` so many members if time allows."""
 
     found: Result
+    recipes: Sequence[Recipe]
     task: Task
     settings: Settings
     description: str
@@ -86,7 +88,7 @@ def _train_members(
         key, task.validation, data, valid, groups, count, _VALID_FRACTION, course.rows
     )
     splits = problems.thinned(splits, course.most_rows)
-    plans = list(zip(splits, itertools.cycle(best_recipes(order.found))))
+    plans = list(zip(splits, itertools.cycle(order.recipes)))
     at_once = MEMBERS if seconds == math.inf else min(trainer.workers(), MEMBERS)
     seconds_each = seconds * at_once / MEMBERS / 1.3  # counted costs run short of real ones
     trainer.reuse, needed = 2.0, 0.0

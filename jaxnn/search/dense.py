@@ -73,7 +73,8 @@ def search(
         found = _calibrated_front(found, problem, fold)
     if trains_anew:
         budget = dataclasses.replace(budget, deadline=budget.deadline - _WRAP_UP)
-        order = bagging.Order(found, task, settings, "Training the best")
+        recipes = bagging.best_recipes(found.trials)
+        order = bagging.Order(found, recipes, task, settings, "Training the best")
         bag = bagging.train(draws.fold(key, 3), order, course, budget)
         return dataclasses.replace(found, members=bag.networks)
     return found

@@ -6,19 +6,21 @@ evolved networks. The ensemble is the teacher, and more members that learn from 
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from jaxnn.core import draws
 from jaxnn.core.records import Key
-from jaxnn.search import bagging, generations, racing
+from jaxnn.search import bagging, generations, racing, spaces
 from jaxnn.search.bagging import Bag
 from jaxnn.search.checkpoints import Checkpoint
 from jaxnn.search.problems import Problem
+from jaxnn.search.results import Trial
 from jaxnn.search.settings import Budget, Settings
 from jaxnn.search.spaces import MLPSpace, Space
 from jaxnn.training import recipe
-from jaxnn.training.recipe import Task
+from jaxnn.training.recipe import Recipe, Task
 
 _POPULATION, _GENERATIONS = 8, 3  # of the search for recipes; under a time limit alone, any number
 _RECIPES_END, _TEACHER_ENDS = 0.5, 0.72  # as shares of the time for dense networks
@@ -54,6 +56,20 @@ def _recipes(task: Task, rows: int) -> Space:
     return dataclasses.replace(space.build(task), size=lambda net: 1)
 
 
+def _chosen(trials: Sequence[Trial], task: Task) -> list[Recipe]:
+    """The best recipes. A smaller shape got more epochs, so it must beat the default shape."""
+    usual = recipe.default(task)
+
+    def is_usual(trial: Trial) -> bool:
+        tried = spaces.as_recipe(trial.candidate)
+        return (tried.hidden, tried.waves) == (usual.hidden, usual.waves)
+
+    to_beat = min((trial.score for trial in trials if is_usual(trial)), default=math.inf)
+    if to_beat == math.inf:  # time ran out before it was judged
+        return [usual]
+    return bagging.best_recipes([t for t in trials if is_usual(t) or t.score < to_beat])
+
+
 def _budget(settings: Settings, share: float) -> Budget:
     """Up to this share of the dense networks' time: 8 s of 12, 13 s of 30, or a third of more."""
     if settings.max_time is None:
@@ -86,7 +102,8 @@ def train(
         draws.fold(key, 0), space, problem.data, None, settings, seconds, rows
     )
     found = generations.evolve(key, course, settings, budget, checkpoint, "Choosing recipes")
-    order = bagging.Order(found, task, settings, "Training the teacher", _MOST_TEACHERS)
+    recipes = _chosen(found.trials, task)
+    order = bagging.Order(found, recipes, task, settings, "Training the teacher", _MOST_TEACHERS)
     teacher = ensemble = bagging.train(
         draws.fold(key, 3), order, course, _budget(settings, _TEACHER_ENDS)
     )

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import jaxnn
 from jaxnn import count_weights, genetic, genomes, losses, mlp, variation
-from jaxnn.search import bagging, broods, grading, niches, teachers, transfer
+from jaxnn.search import bagging, broods, grading, niches, spaces, teachers, transfer
 from jaxnn.search.settings import Budget, Settings
 from jaxnn.training import recipe
 from tests.helpers import KEY, ROOT, assert_close, blobs
@@ -92,6 +92,21 @@ def test_on_few_rows_the_ensemble_takes_small_plain_networks_where_they_win():
     x, rng = DATA[0], np.random.default_rng(2)
     found = search((x, x[:, 0] - x[:, 2] + rng.normal(0, 0.5, 600)), generations=1)
     assert any(net.features is None and count_weights(net) < 5000 for net in found.ensemble)
+
+
+def test_a_smaller_recipe_teaches_only_if_it_beat_the_default():
+    task = recipe.task(losses.squared_error, 5, 5, 1)
+    usual, plain = recipe.default(task), recipe.default(task, (8,))
+
+    def chosen(*scored):
+        trials = [
+            genetic.Trial(spaces.as_candidate(each), 0, -1, False, 1, 1, 0, score, "finished", ())
+            for each, score in scored
+        ]
+        return {each.hidden for each in teachers._chosen(trials, task)}
+
+    assert chosen((plain, 0.1)) == chosen((usual, 0.1), (plain, 0.11)) == {usual.hidden}
+    assert chosen((usual, 0.1), (plain, 0.01)) == {usual.hidden, (8,)}
 
 
 def test_best_within_keeps_to_its_size_or_says_why_not(found):
