@@ -55,7 +55,7 @@ EXPECTED = {
     "pictures": "wrote pictures.png",
     "seeds_and_rates": r"rate 0\.0100: median loss 0\.00",
     "small_network": r"^(\d|1[0-2]) weights, \d+ of 13 columns, (9\d|100)% right",
-    "quickstart": r"within 200 weights +\d+  \d+\.\d%[\s\S]*ensemble +\d+  \d\.\d%",
+    "quickstart": r"smallest within 0.01 +\d+  \d\.\d%[\s\S]*ensemble +\d+  \d\.\d%",
 }
 
 

@@ -140,6 +140,12 @@ def test_the_key_fixes_the_result_and_new_structures_compile_nothing(
     assert len(small(generations=6).trials) == 6 * 8
     assert not compilations
 
+    many = planted(1600)  # on fewer rows, another key may give the teacher other shapes
+    small(many)
+    compilations.clear()
+    assert small(many, key=np.array([1, 1], np.uint32), generations=6).best.sizes[0] == 5
+    assert not compilations
+
 
 def test_no_network_and_no_teacher_learns_from_the_validation_rows(limited):
     x, y = VALID
@@ -169,7 +175,7 @@ def test_rows_of_no_weight_teach_nothing_and_weights_choose_the_function():
 
 def test_a_users_size_shapes_the_front_and_the_limit():
     found = search(size=genetic.count_inputs, max_weights=2, generations=6)
-    assert [trial.size for trial in found.front] in ([1, 2], [0, 1, 2])
+    assert [trial.size for trial in found.front] == [1, 2]
     assert found.best.used_inputs.tolist() == [1, 3]
 
 
