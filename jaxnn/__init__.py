@@ -29,10 +29,9 @@ from jaxnn.networks import (
     som,
 )
 from jaxnn.search import genetic, genomes, pareto, variation
-from jaxnn.structure import capacity, cascade, cover, pruning
+from jaxnn.structure import capacity, cascade, cover, hybrid, pruning
 from jaxnn.training import (
     backprop,
-    hybrid,
     identification,
     marquardt,
     population,

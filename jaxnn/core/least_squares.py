@@ -60,22 +60,40 @@ def _least_ridge(known: Moments) -> Array:
     return xp.maximum(xp.trace(known.xx), 1e-20) * float(np.finfo(known.xx.dtype).eps) * 16
 
 
+def _spectrum(known: Moments, ridge: Any) -> tuple[Array, Array, Array]:
+    """The ridges to try, and along each principal axis x's squares and those of x . y."""
+    xp, dtype = namespace(known.xx), known.xx.dtype
+    strengths, axes = xp.linalg.eigh(known.xx)
+    ridges = _least_ridge(known) * xp.asarray(np.geomspace(1, 1 / np.finfo(dtype).eps, 48), dtype)
+    ridges = ridges if ridge is None else xp.maximum(ridges[:1], ridge)
+    pulls = (product(axes.T, known.xy) ** 2).sum(axis=1)
+    return ridges, xp.maximum(strengths, 0)[None], pulls[None]
+
+
 def cross_validate(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
     """The best ridge, unless one is given, and the squared error to expect from it on new rows.
 
     This is generalised cross-validation (Golub, Heath and Wahba, 1979).
     """
-    xp, dtype = namespace(known.xx), known.xx.dtype
-    strengths, axes = xp.linalg.eigh(known.xx)
-    strengths, pulls = xp.maximum(strengths, 0)[None], product(axes.T, known.xy)
-    ridges = _least_ridge(known) * xp.asarray(np.geomspace(1, 1 / np.finfo(dtype).eps, 48), dtype)
-    ridges = ridges if ridge is None else xp.maximum(ridges[:1], ridge)
+    xp, (ridges, strengths, pulls) = namespace(known.xx), _spectrum(known, ridge)
     gains = 1 / (strengths + ridges[:, None])
-    explained = ((2 - strengths * gains) * gains * (pulls**2).sum(axis=1)[None]).sum(axis=1)
+    explained = ((2 - strengths * gains) * gains * pulls).sum(axis=1)
     # Counting each weight 1.4 times guards against a chance fit (Kim and Gu, 2004).
     spare = 1 - (1 + 1.4 * (strengths * gains).sum(axis=1)) / known.count
     errors = xp.maximum(known.yy - explained, 0) / known.count / xp.maximum(spare, 1e-9) ** 2
     return ridges[xp.argmin(errors)], errors.min()
+
+
+def maximise_evidence(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
+    """Like `cross_validate`, by minus twice the log marginal likelihood (MacKay, 1992).
+
+    It is the better judge where nearly as many weights as rows are needed.
+    """
+    xp, (ridges, strengths, pulls) = namespace(known.xx), _spectrum(known, ridge)
+    left = known.yy - (pulls / (strengths + ridges[:, None])).sum(axis=1)
+    costs = (known.count - 1) * xp.log(xp.maximum(left, 1e-14 * known.yy + 1e-30))
+    costs += xp.log1p(strengths / ridges[:, None]).sum(axis=1)
+    return ridges[xp.argmin(costs)], costs.min()
 
 
 def solve(known: Moments, ridge: Any = None) -> tuple[Array, Array]:

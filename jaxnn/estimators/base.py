@@ -10,17 +10,15 @@ import jax
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxnn.core import blocks, checks, draws, packing
 from jaxnn.core.records import Key
-from jaxnn.estimators import cells, targets
-from jaxnn.estimators.tables import TableEncoder
-from jaxnn.estimators.targets import Target
+from jaxnn.tabular import cells, encoding, examples, scales, targets
+from jaxnn.tabular.encoding import TableEncoder
+from jaxnn.tabular.examples import Examples
+from jaxnn.tabular.targets import Target
 from jaxnn.training import placement
-
-Data = tuple[np.ndarray, ...]  # encoded (x, y) or (x, y, weights)
 
 T = TypeVar("T")
 
@@ -31,36 +29,6 @@ _PREDICTED_ROWS = 2**14  # bounds the memory that the outputs of many members ta
 def parameters(cls: type[T]) -> type[T]:
     """Writes the `__init__` that scikit-learn asks for, from the class's annotated defaults."""
     return dataclasses.dataclass(eq=False, repr=False)(cls)
-
-
-@dataclasses.dataclass(frozen=True)
-class Examples:
-    """A user's rows, with their target and weights checked."""
-
-    table: Any
-    y: np.ndarray
-    weights: np.ndarray | None
-
-    def encode(self, encoder: TableEncoder, target: Target, width: int | None = None) -> Data:
-        weights = () if self.weights is None else (self.weights / self.weights.mean(),)
-        rest = (target.encode(self.y), *weights)
-        rest = tuple(a.astype(encoder.dtype) if a.dtype.kind == "f" else a for a in rest)
-        return (encoder.transform(self.table, width), *rest)
-
-
-def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight, float)
-    if weights.shape != (rows,):
-        raise ValueError(f"sample_weight must have shape {(rows,)}, but has {weights.shape}.")
-    checks.check_sample_weights(weights, "sample_weight")
-    return weights
-
-
-def read_table(table: Any) -> Any:
-    """A frame as it is, and anything else as a matrix."""
-    return cells.as_matrix(table) if cells.column_names(table) is None else table
 
 
 def key_from(random_state: Any) -> Key:
@@ -114,6 +82,8 @@ class TableEstimator(Estimator):
 
     encoder_: TableEncoder
     network_: Any
+    _by_distance: ClassVar[bool] = False  # so that each column should span 1
+    _dtype: ClassVar[str] = "float32"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -123,7 +93,12 @@ class TableEstimator(Estimator):
     @property
     def n_weights_(self) -> int:
         """Every nonzero learnt number that is needed to predict."""
-        return packing.count_weights(self.network_)
+        return packing.count_weights(self.network_) + self._n_metric_weights
+
+    @property
+    def _n_metric_weights(self) -> int:
+        metric = self.encoder_.metric
+        return 0 if metric is None else packing.count_weights(dataclasses.astuple(metric))
 
     @property
     def used_features_(self) -> np.ndarray:
@@ -131,9 +106,18 @@ class TableEstimator(Estimator):
         used = np.flatnonzero([column.is_used for column in self.encoder_.columns])
         return self.feature_names_in_[used] if hasattr(self, "feature_names_in_") else used
 
+    def _fit_encoder(self, given: Examples) -> TableEncoder:
+        return encoding.fit(
+            given.table,
+            scales.by_range if self._by_distance else scales.by_quartiles,
+            y=given.y,
+            nominal=getattr(self, "categorical_features", None),
+            dtype=self._dtype,
+        )
+
     def _adopt(self, table: Any, encoder: TableEncoder, **fitted: Any) -> None:
         """`_replace`, with the attributes that describe the table."""
-        if encoder.names and all(isinstance(name, str) for name in table.columns):
+        if cells.has_text_names(table):
             fitted["feature_names_in_"] = np.array(encoder.names, object)
         self._replace(encoder_=encoder, n_features_in_=len(encoder.columns), **fitted)
 
@@ -175,19 +159,28 @@ class Predictor(TableEstimator, abc.ABC):
     def _read_target(self, y: Any) -> np.ndarray: ...
 
     @abc.abstractmethod
-    def _fit_target(self, examples: Examples, classes: Any = None) -> Target: ...
+    def _fit_target(self, given: Examples, classes: Any = None) -> Target: ...
 
     @abc.abstractmethod
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         """For encoded rows, a table of class probabilities or scores, or of scaled targets."""
 
-    def _examples(self, table: Any, y: Any, sample_weight: Any = None) -> Examples:
-        table, y = read_table(table), self._read_target(y)
-        if len(table) != len(y):
-            raise ValueError(
-                f"X has {len(table)} rows but y has {len(y)}: inconsistent numbers of samples."
-            )
-        return Examples(table, y, read_weights(sample_weight, len(y)))
+    def _examples(
+        self, table: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Examples:
+        return examples.of_table(cells.as_table(table), y, sample_weight, groups, self._read_target)
+
+    def _screened(self, given: Examples, encoder: TableEncoder) -> Examples:
+        return given
+
+    def _prepare(
+        self, table: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> tuple[Examples, TableEncoder, Target]:
+        """The rows to learn from, and how to encode them."""
+        given = self._examples(table, y, sample_weight, groups)
+        encoder = self._fit_encoder(given)
+        given = self._screened(given, encoder)
+        return given, encoder, self._fit_target(given)
 
     def _predicted(self, table: Any) -> np.ndarray:
         return blocks.over_rows(self._outputs, self._encoded(table), _PREDICTED_ROWS)
@@ -215,8 +208,8 @@ class Classifier(ClassifierMixin, Predictor):
     def _read_target(self, y: Any) -> np.ndarray:
         return targets.read_labels(y, type(self).__name__, self._learns_several_labels)
 
-    def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
-        return targets.fit_labels(examples.y, classes)
+    def _fit_target(self, given: Examples, classes: Any = None) -> Target:
+        return targets.fit_labels(given.y, classes)
 
 
 class HardClassifier(Classifier):
@@ -234,8 +227,8 @@ class SoftClassifier(Classifier):
     class_weight: Any
     _learns_several_labels = True
 
-    def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
-        target = targets.fit_labels(examples.y, classes)
+    def _fit_target(self, given: Examples, classes: Any = None) -> Target:
+        target = targets.fit_labels(given.y, classes)
         named = self.class_weight if isinstance(self.class_weight, dict) else {}
         unknown = set(named) - set(target.labels.tolist())
         # A fold may lack a class, but then it has a weight for each of the others.
@@ -243,17 +236,11 @@ class SoftClassifier(Classifier):
             raise ValueError(f"class_weight names {unknown}, but the classes are {target.labels}.")
         return target
 
-    def _examples(self, table: Any, y: Any, sample_weight: Any = None) -> Examples:
-        examples = super()._examples(table, y, sample_weight)
-        if self.class_weight is None:
-            return examples
-        if isinstance(self.class_weight, dict) and examples.y.ndim == 1:
-            weights = np.array([self.class_weight.get(y, 1) for y in examples.y.tolist()], float)
-        else:
-            weights = compute_sample_weight(self.class_weight, examples.y)
-        weights *= 1 if examples.weights is None else examples.weights
-        checks.check_sample_weights(weights, "class_weight")
-        return dataclasses.replace(examples, weights=weights)
+    def _examples(
+        self, table: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> Examples:
+        given = super()._examples(table, y, sample_weight, groups)
+        return given if self.class_weight is None else given.weighted_by_class(self.class_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`, for each row."""
@@ -271,5 +258,8 @@ class Regressor(RegressorMixin, Predictor):
     def _read_target(self, y: Any) -> np.ndarray:
         return targets.read_numbers(y, type(self).__name__)
 
-    def _fit_target(self, examples: Examples, classes: Any = None) -> Target:
-        return targets.fit_numbers(examples.y, examples.weights)
+    def _screened(self, given: Examples, encoder: TableEncoder) -> Examples:
+        return given.without_wild_targets(encoder)
+
+    def _fit_target(self, given: Examples, classes: Any = None) -> Target:
+        return targets.fit_numbers(given.y, given.weights)

@@ -11,11 +11,11 @@ from scipy import special
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnn.core import checks, draws, scaling
+from jaxnn.core import checks, draws
 from jaxnn.core.scaling import Scaling
-from jaxnn.estimators import tables
-from jaxnn.estimators.base import TableEstimator, is_auto, key_from, parameters, read_table
+from jaxnn.estimators.base import TableEstimator, is_auto, key_from, parameters
 from jaxnn.networks import rbm
+from jaxnn.tabular import cells, encoding, scales
 
 _SPREAD = 2.0  # of a column, over the noise of its Gaussian unit
 
@@ -27,8 +27,11 @@ def _scaling(columns: list[np.ndarray], gaussian: bool) -> Scaling:
     count = len(columns)
     if not gaussian:
         return Scaling((0.0,) * count, (1.0,) * count, (False,) * count)
-    moments = [scaling.standardize(column[~np.isnan(column)]) for column in columns]
-    centers, factors = ([float(c) for c, _ in moments], [float(_SPREAD / s) for _, s in moments])
+    moments = [scales.moments(column[~np.isnan(column)]) for column in columns]
+    centers, factors = (
+        [float(c) for c, _ in moments],
+        [float(_SPREAD / (s or 1)) for _, s in moments],
+    )
     return Scaling(tuple(centers), tuple(factors), (False,) * count)
 
 
@@ -86,15 +89,17 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableE
         checks.check_choice(self.algorithm, "algorithm", ("pcd", "cd"))
         rate = None if is_auto(self.learning_rate) else self.learning_rate
         checks.check_number(1 if rate is None else rate, "learning_rate", positive=True)
-        table, key, size = read_table(X), self._key(), self._count("batch_size")
+        table, key, size = cells.as_table(X), self._key(), self._count("batch_size")
         plain = functools.partial(_scaling, gaussian=False)
-        encoder = tables.fit(table, plain, keeps_gaps=True)
+        encoder = encoding.fit(table, plain, keeps_gaps=True)
         x = encoder.transform(table)
         is_binary = np.nanmin(x) >= 0 and np.nanmax(x) <= 1
         if self.visible == "binary" and not is_binary:
             raise ValueError("Binary units need values from 0 to 1. Rescale X, or use 'gaussian'.")
         if gaussian := self.visible == "gaussian" or not is_binary:
-            encoder = tables.fit(table, functools.partial(_scaling, gaussian=True), keeps_gaps=True)
+            encoder = encoding.fit(
+                table, functools.partial(_scaling, gaussian=True), keeps_gaps=True
+            )
             x = encoder.transform(table)
         if np.isnan(x.min()):
             x = np.where(np.isnan(x), np.nanmean(x, axis=0), x)

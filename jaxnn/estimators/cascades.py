@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from jaxnn.core import checks, draws, losses
-from jaxnn.estimators import tables
 from jaxnn.estimators.base import Predictor, Regressor, SoftClassifier, parameters
-from jaxnn.estimators.targets import Classes, Target
 from jaxnn.networks import graph
-from jaxnn.search import problems
 from jaxnn.structure import cascade
+from jaxnn.tabular import holdout
+from jaxnn.tabular.targets import Classes, Target
 
 
 def _best_size(scores: np.ndarray, weights: np.ndarray, target: Target) -> int | None:
@@ -64,8 +63,7 @@ class BaseCascade(Predictor):
         checks.check_number(self.alpha, "alpha")
         checks.check_number(self.tol, "tol")
         checks.check_number(self.validation_fraction, "validation_fraction", positive=True, below=1)
-        examples, key = self._examples(X, y, sample_weight), self._key()
-        encoder, target = tables.fit(examples.table), self._fit_target(examples)
+        (examples, encoder, target), key = self._prepare(X, y, sample_weight), self._key()
         data, size = examples.encode(encoder, target), self._count("max_units", least=0)
         grow = functools.partial(
             cascade.fit,
@@ -78,7 +76,7 @@ class BaseCascade(Predictor):
             n_outputs=target.n_outputs,
         )
         objective = losses.supervised(graph.apply, target.loss)
-        (split,) = problems.hold_out(key, objective, data, None, None, 1, self.validation_fraction)
+        (split,) = holdout.split_data(key, objective, data, None, None, 1, self.validation_fraction)
         if self.early_stopping and split.holds_out:
             train, valid = (tuple(part[rows] for part in data) for rows in split)
             scores = grow(train, valid=valid, max_units=size).scores

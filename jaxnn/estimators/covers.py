@@ -6,16 +6,27 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxnn.core import checks, draws, splits
+from jaxnn.core import checks, draws
+from jaxnn.core.records import Key
 from jaxnn.estimators.base import Classifier, Regressor, is_auto, parameters
 from jaxnn.estimators.radial import Radial
-from jaxnn.estimators.targets import Numbers
 from jaxnn.networks import rbf
-from jaxnn.structure import cover, relevance
+from jaxnn.structure import cover, etalons, relevance
+from jaxnn.tabular import holdout, targets
+from jaxnn.tabular.encoding import TableEncoder
+from jaxnn.tabular.examples import Examples
+
+_FORMS = {"sum": "refit", "normalized": "smooth", "winner": "etalon"}
+
+
+class _Cover(Radial):
+    def _fit_encoder(self, given: Examples) -> TableEncoder:
+        etalons.check_rows(len(given.y))
+        return super()._fit_encoder(given)
 
 
 @parameters
-class CoverClassifier(Classifier, Radial):
+class CoverClassifier(Classifier, _Cover):
     """The fewest etalons that sequential deletion finds to classify every row but the noise.
 
     Args:
@@ -45,9 +56,7 @@ class CoverClassifier(Classifier, Radial):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Finds the etalons, in time that grows as the square of the rows, of at most 100,000."""
-        examples = self._examples(X, y)
-        cover.check_rows(len(examples.y))
-        encoder, target = self._encoder(examples.table), self._fit_target(examples)
+        examples, encoder, target = self._prepare(X, y)
         x, labels = examples.encode(encoder, target)
         columns = zip(encoder.column_names, encoder.columns, encoder.places, strict=True)
         nominal = [(name, column, place) for name, column, place in columns if column.categories]
@@ -86,13 +95,14 @@ class CoverClassifier(Classifier, Radial):
 
 
 @parameters
-class CoverRegressor(Regressor, Radial):
+class CoverRegressor(Regressor, _Cover):
     """A radial-basis network on few rows, whose error is at most `epsilon` at every training row.
 
     Args:
-        epsilon: in the target's units. "auto" is a tenth of its range, or the best attainable.
-        form: "etalon" answers with the target of the winning etalon; "refit" is a smooth sum of
-            Gaussians; "auto" is the one with fewer centres.
+        epsilon: in the target's units; one number, or one for each output. "auto" follows the
+            trend of the target and not its noise, as `cover.regress` does.
+        form: "etalon" answers with the target of the winning etalon, and "smooth" with a blend of
+            the nearest; "refit" is a sum of Gaussians; "auto" is the one with the fewest centres.
         validation_fraction: the share of rows that a second fit leaves out, to measure the error
             between rows. 0 skips that fit.
         categorical_features: the names or numbers of columns that are nominal, though not text.
@@ -111,12 +121,21 @@ class CoverRegressor(Regressor, Radial):
     True
     """
 
-    epsilon: float | str = "auto"
+    epsilon: Any = "auto"
     _: dataclasses.KW_ONLY
     form: str = "auto"
     validation_fraction: float = 0.2
     categorical_features: Any = None
     random_state: Any = None
+
+    def _screened(self, given: Examples, encoder: TableEncoder) -> Examples:
+        # A bound of the user's own is a promise for every row.
+        return super()._screened(given, encoder) if is_auto(self.epsilon) else given
+
+    def _cover(self, key: Key, x: np.ndarray, y: np.ndarray, form: str) -> cover.Cover:
+        if is_auto(self.epsilon):
+            return cover.regress(key, x, y, form=form)
+        return cover.approximate(key, x, y, self.epsilon, form=form)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Builds the cover, of at most 100,000 rows.
@@ -125,35 +144,29 @@ class CoverRegressor(Regressor, Radial):
             ValueError: if `epsilon` cannot be met. It gives the best attainable.
         """
         checks.check_number(self.validation_fraction, "validation_fraction", below=1)
-        examples, key = self._examples(X, y), self._key()
-        cover.check_rows(len(examples.y))
-        encoder, y = self._encoder(examples.table), examples.y.reshape(len(examples.y), -1)
-        x = encoder.transform(examples.table)
-        epsilon: Any = self.epsilon
-        if is_auto(epsilon):
-            epsilon = max(np.ptp(y, axis=0).max() / 10, 1.01 * cover.attainable(x, y))
-        found = cover.approximate(draws.fold(key, 0), x, y, epsilon, form=self.form)
-        form = "refit" if found.network.form == "sum" else "etalon"
+        (examples, encoder, _), key = self._prepare(X, y), self._key()
+        # The network works in the target's own units, so that decoding adds no rounding.
+        target = targets.unscaled(examples.y)
+        x, y = examples.encode(encoder, target)
+        found = self._cover(draws.fold(key, 0), x, y, self.form)
+        max_error = float(np.abs(rbf.apply(found.network, x) - y).max())
 
         misses = np.full(1, np.nan)
-        (split,) = splits.split(draws.fold(key, 1), x, 1, self.validation_fraction, targets=y)
+        (split,) = holdout.split(draws.fold(key, 1), x, 1, self.validation_fraction, targets=y)
         if split.holds_out:
-            second = "auto" if form == "refit" else form
-            partial = cover.approximate(
-                draws.fold(key, 2), x[split.train], y[split.train], epsilon, form=second
-            )
+            form = "auto" if found.network.form == "sum" else _FORMS[found.network.form]
+            partial = self._cover(draws.fold(key, 2), x[split.train], y[split.train], form)
             misses = rbf.apply(partial.network, x[split.valid]) - y[split.valid]
         self._adopt(
             examples.table,
             encoder,
-            # The network works in the target's own units, so that decoding adds no rounding.
-            target_=Numbers(np.zeros(y.shape[1]), np.ones(y.shape[1]), examples.y.ndim == 1),
+            target_=target,
             network_=found.network,
-            center_indices_=found.rows,
-            epsilon_=float(epsilon),
-            form_=form,
+            center_indices_=examples.rows[found.rows],
+            epsilon_=max_error if is_auto(self.epsilon) else float(np.max(self.epsilon)),
+            form_=_FORMS[found.network.form],
+            max_error_=max_error,
             held_out_max_error_=float(np.abs(misses).max()),
             held_out_rmse_=float(np.sqrt(np.mean(misses**2))),
         )
-        self.max_error_ = float(np.abs(self.predict(examples.table) - examples.y).max())
         return self

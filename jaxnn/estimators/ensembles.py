@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from jaxnn.core import checks
 from jaxnn.core.status import Status
-from jaxnn.estimators import tables
-from jaxnn.estimators.base import Examples, Predictor
-from jaxnn.estimators.tables import TableEncoder
-from jaxnn.estimators.targets import Target
+from jaxnn.estimators.base import Predictor
 from jaxnn.networks.mlp import MLP
+from jaxnn.tabular.encoding import TableEncoder
+from jaxnn.tabular.examples import Examples
+from jaxnn.tabular.targets import Target
 from jaxnn.training import committee, recipe
 from jaxnn.training.epochs import Run
 
@@ -38,18 +38,18 @@ class Ensemble(Predictor):
         return self.target_.average(gathered.outputs(x))
 
     def _read(
-        self, table: Any, y: Any, weights: Any, table_val: Any, y_val: Any
+        self, table: Any, y: Any, weights: Any, groups: Any, table_val: Any, y_val: Any
     ) -> tuple[Examples, Examples | None, TableEncoder, Target]:
         """Checks the arguments of `fit`, and works out how to encode them."""
         if (table_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
-        examples = self._examples(table, y, weights)
+        examples, encoder, target = self._prepare(table, y, weights, groups)
         valid = None if table_val is None else self._examples(table_val, y_val, None)
         if valid is not None and valid.table.shape[1] != examples.table.shape[1]:
             raise ValueError(
                 f"X_val has {valid.table.shape[1]} columns, but X has {examples.table.shape[1]}."
             )
-        return examples, valid, tables.fit(examples.table), self._fit_target(examples)
+        return examples, valid, encoder, target
 
 
 def task_for(

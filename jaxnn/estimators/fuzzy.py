@@ -6,12 +6,13 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, scaling, splits
+from jaxnn.core import checks, draws, least_squares
 from jaxnn.core.records import Key
-from jaxnn.estimators import tables
-from jaxnn.estimators.base import Data, Regressor, is_auto, parameters
-from jaxnn.estimators.targets import Numbers
+from jaxnn.estimators.base import Regressor, is_auto, parameters
 from jaxnn.networks import anfis
+from jaxnn.tabular import copies, encoding, holdout
+from jaxnn.tabular.examples import Data
+from jaxnn.tabular.targets import Numbers
 
 _MOST_RULES = 16
 _NEARLY_EXACT = 1e-3  # of the target's variance
@@ -50,6 +51,8 @@ class ANFISRegressor(Regressor):
     validation_fraction: float = 0.2
     random_state: Any = None
 
+    _by_distance, _dtype = True, "float64"
+
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         with jax.enable_x64(True):
             return self._run(anfis.apply, x)
@@ -66,42 +69,45 @@ class ANFISRegressor(Regressor):
             return anfis.grid(x, self._count("n_memberships", int(np.clip(each, 2, 6)), least=2))
         return anfis.clusters(key, x, self._count("n_rules", affordable))
 
-    def _ridge(self, net: anfis.ANFIS, data: Data) -> float:
-        if not is_auto(self.alpha):
-            checks.check_number(self.alpha, "alpha")
-            return float(self.alpha)
-        return anfis.best_ridge(net, data)
+    def _ridges(self, net: anfis.ANFIS, data: Data) -> dict[str, float]:
+        known = least_squares.moments(lambda rows: rows, *data)
+        linear_ridge = float(least_squares.cross_validate(known)[0])
+        if is_auto(self.alpha):
+            return {
+                "ridge": anfis.best_ridge(net, data, linear_ridge),
+                "linear_ridge": linear_ridge,
+            }
+        checks.check_number(self.alpha, "alpha")
+        return {"ridge": float(self.alpha), "linear_ridge": linear_ridge}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Tunes the memberships, on a sample if the table is large, and solves on all rows."""
         checks.check_number(self.validation_fraction, "validation_fraction", positive=True, below=1)
-        examples, key = self._examples(X, y, sample_weight), self._key()
-        encoder = tables.fit(examples.table, scaling.by_range, dtype="float64")
-        target = self._fit_target(examples)
-        x, y, *given = examples.encode(encoder, target)
-        data = x, y, given[0] if given else np.ones(len(x))
+        (examples, encoder, target), key = self._prepare(X, y, sample_weight), self._key()
+        data = tuple(copies.merged(*examples.encode(encoder, target)))
+        x = data[0]
         net = self._start(draws.fold(key, 0), x)
         most = max(_TUNED_NUMBERS // net.consequents.size, 6 * net.consequents.size)
         rows = np.sort(draws.generator(key).permutation(len(x))[:most])
         affordable = int(np.clip(2**24 // (len(rows) * net.consequents.size), 60, 300))
         epochs = self._count("max_iter", affordable, least=0)
         sample = x, y, weights = tuple(part[rows] for part in data)
-        (split,) = splits.split(
+        (split,) = holdout.split(
             draws.fold(key, 1), x, 1, self.validation_fraction, targets=y, weights=weights
         )
         with jax.enable_x64(True):
-            ridge = self._ridge(net, sample)
+            ridges = self._ridges(net, sample)
             if self.early_stopping and split.holds_out:
                 train, valid = (
                     (x, y, weights * np.isin(np.arange(len(x)), part)) for part in split
                 )
-                scores = anfis.fit(net, train, valid=valid, epochs=epochs, ridge=ridge).score
+                scores = anfis.fit(net, train, valid=valid, epochs=epochs, **ridges).score
                 # Where the fit is nearly exact, a few hard rows favour an early epoch by chance.
                 if not scores[-1] < min(np.nanmin(scores) * 3, _NEARLY_EXACT):
                     epochs = int(np.nanargmin(scores))
-            net = anfis.fit(net, sample, valid=sample, epochs=epochs, ridge=ridge).params
+            net = anfis.fit(net, sample, valid=sample, epochs=epochs, **ridges).params
             if len(rows) < len(data[0]):
-                net = anfis.fit(net, data, epochs=0, ridge=ridge).params
+                net = anfis.fit(net, data, epochs=0, **ridges).params
         self._adopt(
             examples.table,
             encoder,
@@ -134,7 +140,7 @@ class ANFISRegressor(Regressor):
         return texts
 
 
-def _terms(encoder: tables.TableEncoder) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _terms(encoder: encoding.TableEncoder) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each input, a term t in the user's words; and the input is (t - center) * factor."""
     names = np.array(
         [f"[{name}]" if " " in name else name for name in encoder.output_names], object

@@ -11,9 +11,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from jaxnn.core import blocks, checks, packing
-from jaxnn.estimators import targets
 from jaxnn.estimators.base import Estimator, parameters
 from jaxnn.networks import neocognitron
+from jaxnn.tabular import targets
 from jaxnn.training import seeding
 
 

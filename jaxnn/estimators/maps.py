@@ -8,29 +8,25 @@ import jax
 import numpy as np
 from sklearn.base import ClusterMixin, TransformerMixin
 
-from jaxnn.core import checks, draws, scaling
+from jaxnn.core import checks, draws
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.distances import Nearest, nearest
-from jaxnn.estimators import tables
-from jaxnn.estimators.base import TableEstimator, is_auto, parameters, read_table, read_weights
+from jaxnn.estimators.base import TableEstimator, is_auto, parameters
 from jaxnn.networks import competitive, som
+from jaxnn.tabular import cells, encoding, examples, scales
 
 MOST_UNITS = 2**16
 _nearest = BoundedJit(nearest)
 
 
 def _read(table: Any, sample_weight: Any, keeps_gaps: bool) -> tuple[Any, ...]:
-    """The table, its encoder, the encoded rows that have any weight, and their weights."""
-    table = read_table(table)
-    encoder = tables.fit(table, scaling.alike, keeps_gaps=keeps_gaps)
-    weights = read_weights(sample_weight, len(table))
-    x = encoder.transform(table)
-    if weights is None:
-        return table, encoder, x, None
-    return table, encoder, x[weights > 0], weights[weights > 0] / weights[weights > 0].mean()
+    """The rows that have any weight, their encoder, their encoding and their weights."""
+    given = examples.of_table(cells.as_table(table), sample_weight=sample_weight)
+    encoder = encoding.fit(given.table, scales.alike, keeps_gaps=keeps_gaps)
+    return given.table, encoder, encoder.transform(given.table), given.relative_weights
 
 
-def _unit(encoder: tables.TableEncoder) -> float:
+def _unit(encoder: encoding.TableEncoder) -> float:
     """The length, in the table's units, of 1 in the encoded space."""
     return 1 / max(encoder.scaling.factor, default=1)
 
@@ -81,10 +77,10 @@ class CompetitiveClustering(ClusterMixin, TableEstimator):
         distortion, layer, found = min(
             map(trained, range(self._count("n_init"))), key=lambda t: t[0]
         )
-        total = len(x) if weights is None else np.asarray(sample_weight).sum()
+        total = len(x) if sample_weight is None else np.asarray(sample_weight).sum()
         inertia = float(distortion * total * _unit(encoder) ** 2)
         self._adopt(table, encoder, network_=layer, inertia_=inertia, n_iter_=steps)
-        self.labels_ = found.index if len(x) == len(table) else self.predict(table)
+        self.labels_ = found.index if sample_weight is None else self.predict(X)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -10,13 +10,14 @@ from jaxnn.core import checks, draws
 from jaxnn.core.arrays import round_up
 from jaxnn.core.progress import ProgressBar
 from jaxnn.core.splits import Split
-from jaxnn.estimators import ensembles, tables
+from jaxnn.estimators import ensembles
 from jaxnn.estimators.base import Regressor, SoftClassifier, is_auto, parameters
 from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
-from jaxnn.search import problems
+from jaxnn.tabular import holdout
 from jaxnn.tabular.ensembles import calibrated
+from jaxnn.tabular.targets import Numbers
 from jaxnn.training import population, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.recipe import Recipe, Task
@@ -118,7 +119,7 @@ class BaseMLP(Ensemble):
             X_val, y_val: your own validation rows, in place of held-out ones.
             groups: a label for each row; the rows of a group are held out together.
         """
-        examples, own_valid, encoder, target = self._read(X, y, sample_weight, X_val, y_val)
+        examples, own_valid, encoder, target = self._read(X, y, sample_weight, groups, X_val, y_val)
         spare = _SPARE_INPUTS if self.solver == "adam" else 1
         width = encoder.n_numbers + round_up(encoder.n_outputs - encoder.n_numbers, spare)
         task, key = ensembles.task_for(encoder, target, width, self.solver), self._key()
@@ -131,13 +132,14 @@ class BaseMLP(Ensemble):
 
         data = examples.encode(encoder, target, width)
         valid = own_valid.encode(encoder, target, width) if own_valid else None
+        task = recipe.with_trend(task, data) if chosen.waves else task
         if (self.early_stopping and self.solver != "bayesian") or valid:
-            splits = problems.hold_out(
+            splits = holdout.split_data(
                 draws.fold(key, 0),
                 task.validation,
                 data,
                 valid,
-                groups,
+                examples.groups,
                 self.n_members,
                 self.validation_fraction,
             )
@@ -171,11 +173,13 @@ class BaseMLP(Ensemble):
         if started:
             encoder, target = self.encoder_, self.target_
         else:
-            encoder = tables.fit(examples.table).keeping_constants()
+            encoder = self._fit_encoder(examples).keeping_constants()
             target = self._fit_target(examples, classes)
+        if isinstance(target, Numbers):
+            target = target.keeping_constants()
         task, key = ensembles.task_for(encoder, target), self._key()
         chosen = self._recipe(task)
-        data = examples.encode(encoder, target)
+        data = examples.encode(encoder, target, learns=started)
 
         runs = getattr(self, "runs_", None)
         if runs:
@@ -199,7 +203,7 @@ class BaseMLP(Ensemble):
             "runs_": tuple(job.run for job in jobs),
         }
         if started:
-            self._set(**fitted)
+            self._set(target_=target, **fitted)
         else:
             self._adopt(examples.table, encoder, target_=target, **fitted)
         return self

@@ -9,10 +9,18 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, scaling, schedules
-from jaxnn.estimators import tables, targets
-from jaxnn.estimators.base import Classifier, HardClassifier, Predictor, Regressor, parameters
+from jaxnn.core import checks, draws, schedules
+from jaxnn.estimators.base import (
+    Classifier,
+    HardClassifier,
+    Predictor,
+    Regressor,
+    is_auto,
+    parameters,
+)
 from jaxnn.networks import counterpropagation, lvq
+from jaxnn.tabular import copies, metrics, targets
+from jaxnn.tabular.targets import Classes
 from jaxnn.training import backprop, recipe
 
 
@@ -38,6 +46,8 @@ class LVQClassifier(HardClassifier):
     max_iter: int | str = "auto"
     random_state: Any = None
 
+    _by_distance = True
+
     @property
     def prototypes_(self) -> np.ndarray:
         return self.encoder_.in_users_units(self.network_.prototypes)
@@ -49,8 +59,7 @@ class LVQClassifier(HardClassifier):
         """Places the prototypes within their classes, and trains them."""
         checks.check_choice(self.algorithm, "algorithm", ("glvq", "lvq1"))
         checks.check_number(self.learning_rate_init, "learning_rate_init", positive=True)
-        examples, key = self._examples(X, y, sample_weight), self._key()
-        encoder, target = tables.fit(examples.table, scaling.by_range), self._fit_target(examples)
+        (examples, encoder, target), key = self._prepare(X, y, sample_weight), self._key()
         data = examples.encode(encoder, target)
         rows = len(examples.y)
         rate = float(self.learning_rate_init)
@@ -79,7 +88,7 @@ class BaseCounterpropagation(Predictor):
     """See `CounterpropagationClassifier` and `CounterpropagationRegressor`.
 
     Args:
-        n_units: "auto" is an eighth of the rows up to 8 times their root, or every row of a few.
+        n_units: "auto" gives each as many rows as it is best to average, and no class goes without.
         target_weight: how much the target counts beside the inputs while the units compete. 0 is
             the forward-only network, whose units never see it.
         conscience, max_iter: as in `CompetitiveClustering`.
@@ -93,6 +102,8 @@ class BaseCounterpropagation(Predictor):
     max_iter: int = 20
     random_state: Any = None
 
+    _by_distance = True
+
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         return self._run(counterpropagation.apply, x, 2048).astype(float)
 
@@ -100,25 +111,25 @@ class BaseCounterpropagation(Predictor):
         """Lets the units organise themselves, then teaches each the mean target of its rows."""
         checks.check_number(self.conscience, "conscience")
         checks.check_number(self.target_weight, "target_weight")
-        examples = self._examples(X, y, sample_weight)
-        key = self._key()
+        (examples, encoder, target), key = self._prepare(X, y, sample_weight), self._key()
         steps = self._count("max_iter")
-        encoder, target = tables.fit(examples.table, scaling.by_range), self._fit_target(examples)
         x, y, *weights = examples.encode(encoder, target)
-        units = min(
-            self._count("n_units", int(np.clip(min(len(x) / 8, 8 * len(x) ** 0.5), 16, 2048))),
-            len(x),
-        )
-        data = x, targets.as_table(y, target), *weights
-        net = counterpropagation.init(key, data, units)
+        x, y, weights = copies.merged(x, targets.as_table(y, target.n_outputs), *weights)
+        metric, neighbours = metrics.choose(x, y, weights, encoder.sources)
+        encoder, x = encoder.with_metric(metric, x)
+        data, rows = (x, y, weights), len(x)
+        usual = int(np.clip(min(rows / neighbours, 8 * rows**0.5), 8, 2048))
+        units = min(self._count("n_units", rows if neighbours == 1 and rows < 512 else usual), rows)
         net = counterpropagation.fit(
             key,
-            net,
+            counterpropagation.init(key, data, units),
             data,
             joint=float(self.target_weight),
             steps=steps,
             conscience=float(self.conscience),
         )
+        if isinstance(target, Classes) and is_auto(self.n_units):
+            net = counterpropagation.with_every_class(net, data)
         self._adopt(
             examples.table, encoder, target_=target, network_=jax.device_get(net), n_iter_=steps
         )

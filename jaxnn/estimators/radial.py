@@ -6,23 +6,23 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, losses, scaling, schedules
+from jaxnn.core import checks, draws, losses, samples, schedules
 from jaxnn.core.records import Key
-from jaxnn.estimators import tables, targets
 from jaxnn.estimators.base import (
     Classifier,
-    Data,
     Predictor,
     Regressor,
     SoftClassifier,
     is_auto,
     parameters,
 )
-from jaxnn.estimators.targets import Classes, Labels, Numbers, Target
 from jaxnn.networks import rbf
 from jaxnn.networks.rbf import RBF
-from jaxnn.tabular import ensembles
-from jaxnn.training import backprop, hybrid
+from jaxnn.structure import hybrid
+from jaxnn.tabular import copies, ensembles, metrics, targets
+from jaxnn.tabular.examples import Data
+from jaxnn.tabular.targets import Classes, Labels, Numbers, Target
+from jaxnn.training import backprop
 
 MOST_CENTERS = 8192
 _LOGIT = 6.0  # what an output of 1 is worth, before calibration
@@ -32,16 +32,14 @@ _REFINED_RIDGE = 0.01  # large weights that cancel would not survive a gradient 
 class Radial(Predictor):
     """Predicts with `network_`, an `rbf.RBF`, in float64 on the host."""
 
+    _by_distance, _dtype = True, "float64"
+
     @property
     def n_centers_(self) -> int:
         return len(self.network_.centers)
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         return rbf.apply(self.network_, x)
-
-    def _encoder(self, table: Any) -> tables.TableEncoder:
-        nominal = getattr(self, "categorical_features", None)
-        return tables.fit(table, scaling.by_range, nominal, dtype="float64")
 
     def _automatic(self, name: str, positive: bool = True) -> float | None:
         if is_auto(value := getattr(self, name)):
@@ -52,7 +50,7 @@ class Radial(Predictor):
 
 def _with_logits(net: RBF, data: Data, target: Target) -> RBF:
     """Rescales outputs that were fitted to zeros and ones into logits."""
-    factor, rows = _LOGIT, slice(None, None, len(data[0]) // 4096 + 1)
+    factor, rows = _LOGIT, samples.rows(len(data[0]), 4096)
     if isinstance(target, Classes):
         factor *= ensembles.inverse_temperature(
             _LOGIT * rbf.apply(net, data[0][rows]), *(d[rows] for d in data[1:])
@@ -97,19 +95,19 @@ class BaseRBF(Radial):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Places the centres by competitive learning, and solves for the output weights."""
-        examples, key = self._examples(X, y, sample_weight), self._key()
-        encoder, target = self._encoder(examples.table), self._fit_target(examples)
+        (examples, encoder, target), key = self._prepare(X, y, sample_weight), self._key()
         x, y, *weights = data = examples.encode(encoder, target)
-        usual = len(x) if len(x) < 16 else int(min(6 * len(x) ** 0.5, len(x) / 2, 512))
-        units = min(self._count("n_centers", usual), len(x))
+        table = copies.merged(x, targets.as_table(y, target.n_outputs), *weights)
+        rows = len(table[0])
+        usual = rows if rows < 16 else int(min(6 * rows**0.5, rows / 2, 512))
+        units = min(self._count("n_centers", usual), rows)
         epochs = self._count("refine_epochs", least=0)
         checks.check_size(units, MOST_CENTERS, "centres", "Memory grows as their square.")
         width, ridge = self._automatic("width"), self._automatic("alpha", positive=False)
         # Cross-validation needs enough rows, and would not notice those of very little weight.
         is_lopsided = bool(weights) and weights[0].max() > 1e3 * weights[0][weights[0] > 0].min()
-        if ridge is None and (epochs or is_lopsided or len(x) < 16):
+        if ridge is None and (epochs or is_lopsided or rows < 16):
             ridge = _REFINED_RIDGE
-        table = x, targets.as_table(y, target), *weights
         net = hybrid.fit(draws.fold(key, 0), table, units=units, width=width, ridge=ridge)
         if not isinstance(target, Numbers):
             net = _with_logits(net, data, target)
@@ -139,7 +137,8 @@ class BaseOnePass(Radial):
     """See `PNNClassifier` and `GRNNRegressor`. Each numeric column is scaled to span 1.
 
     Args:
-        width: the distance at which a row's say falls to 1/e. "auto" picks it by leave-one-out.
+        width: the distance at which a row's say falls to 1/e. "auto" picks it by leave-one-out,
+            and also learns which columns and directions should count in the distance.
         random_state: is not used, since the method is deterministic.
     """
 
@@ -153,10 +152,12 @@ class BaseOnePass(Radial):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keeps every row, so the time of a prediction grows with their number."""
-        examples = self._examples(X, y)
-        encoder, target = self._encoder(examples.table), self._fit_target(examples)
+        examples, encoder, target = self._prepare(X, y)
         x, y = examples.encode(encoder, target)
-        net = hybrid.one_pass((x, targets.as_table(y, target)), width=self._automatic("width"))
+        y, width = targets.as_table(y, target.n_outputs), self._automatic("width")
+        if width is None:
+            encoder, x = encoder.with_metric(metrics.choose(x, y, None, encoder.sources).metric, x)
+        net = hybrid.one_pass((x, y), width=width)
         self._adopt(
             examples.table, encoder, target_=target, network_=net, width_=float(net.widths[0])
         )

@@ -9,13 +9,14 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils.multiclass import unique_labels
 
-from jaxnn.core import checks, draws, scaling, splits
+from jaxnn.core import checks, draws
 from jaxnn.core.arrays import round_up
-from jaxnn.estimators import tables
-from jaxnn.estimators.base import HardClassifier, TableEstimator, parameters, read_table
-from jaxnn.estimators.tables import TableEncoder
-from jaxnn.estimators.targets import Classes
+from jaxnn.estimators.base import HardClassifier, TableEstimator, parameters
 from jaxnn.networks import art
+from jaxnn.tabular import cells, copies, metrics, targets
+from jaxnn.tabular.encoding import TableEncoder
+from jaxnn.tabular.examples import Examples, of_table
+from jaxnn.tabular.targets import Classes
 
 
 @parameters
@@ -42,6 +43,8 @@ class BaseART(TableEstimator):
     shuffle: bool = True
     random_state: Any = None
 
+    _by_distance = True
+
     @property
     def n_categories_(self) -> int:
         return int(self.network_.count)
@@ -49,7 +52,7 @@ class BaseART(TableEstimator):
     @property
     def n_weights_(self) -> int:
         """The two corners of each category."""
-        return 2 * self.n_categories_ * self.encoder_.n_outputs
+        return 2 * self.n_categories_ * self.network_.low.shape[1] + self._n_metric_weights
 
     def _shown(
         self, net: art.Categories | None, x: np.ndarray, y: Any, whole: bool
@@ -68,10 +71,10 @@ class BaseART(TableEstimator):
             )
         return art.with_room(net, round_up(int(net.count), 64)) if whole else jax.device_get(net)
 
-    def _encoder(self, table: Any, whole: bool) -> TableEncoder:
+    def _encoder(self, given: Examples, whole: bool) -> TableEncoder:
         if hasattr(self, "network_") and not whole:
             return self.encoder_
-        encoder = tables.fit(table, scaling.by_range)
+        encoder = self._fit_encoder(given)
         return encoder if whole else encoder.keeping_constants()
 
     def _keep(self, table: Any, encoder: TableEncoder, whole: bool, **fitted: Any) -> Self:
@@ -87,13 +90,14 @@ class FuzzyART(ClusterMixin, BaseART):
 
     def _learn(self, table: Any, whole: bool) -> Self:
         earlier = None if whole else getattr(self, "network_", None)
-        table = read_table(self._checked(table) if earlier else table)
-        encoder = self._encoder(table, whole)
+        table = cells.as_table(self._checked(table) if earlier else table)
+        encoder = self._encoder(of_table(table), whole)
+        x = encoder.transform(table, learns=earlier is not None)
         self._keep(
             table,
             encoder,
             whole,
-            network_=self._shown(earlier, encoder.transform(table), None, whole),
+            network_=self._shown(earlier, x, None, whole),
         )
         self.labels_ = self.predict(table)
         return self
@@ -113,8 +117,8 @@ class FuzzyART(ClusterMixin, BaseART):
 
 
 def _report_conflicts(x: np.ndarray, y: np.ndarray) -> None:
-    kinds = splits.distinct_rows(x)
-    conflicts = np.flatnonzero(y != y[np.unique(kinds, return_index=True)[1]][kinds])
+    kinds = copies.distinct_rows(x)
+    conflicts = np.flatnonzero(y != y[copies.first_rows(kinds)][kinds])
     if len(conflicts):
         warnings.warn(
             f"{len(conflicts)} rows, such as row {conflicts[0]}, equal an earlier row with another "
@@ -123,13 +127,20 @@ def _report_conflicts(x: np.ndarray, y: np.ndarray) -> None:
         )
 
 
+@parameters
 class ARTMAPClassifier(HardClassifier, BaseART):
-    """Learns a class from one example, and keeps the others. `BaseART` describes the parameters.
+    """Learns a class from one example, and keeps the others. `BaseART` has the other parameters.
+
+    Args:
+        remove_noise: where the classes are mixed, whether `fit` learns which columns should count
+            in the distance, and passes over the rows that lie among another class.
 
     >>> model = ARTMAPClassifier().fit([[0, 0], [1, 0], [9, 9]], ["ant", "ant", "cow"])
     >>> model.partial_fit([[0, 20]], ["bee"]).predict([[1, 1], [1, 18], [8, 8]]).tolist()
     ['ant', 'bee', 'cow']
     """
+
+    remove_noise: bool = dataclasses.field(default=True, kw_only=True)
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         return self.network_.labels[self._run(art.apply, x)]
@@ -137,7 +148,7 @@ class ARTMAPClassifier(HardClassifier, BaseART):
     def _learn(self, table: Any, y: Any, classes: Any, whole: bool) -> Self:
         earlier = None if whole else getattr(self, "network_", None)
         examples = self._examples(self._checked(table) if earlier else table, y)
-        encoder = self._encoder(examples.table, whole)
+        encoder = self._encoder(examples, whole)
         target = self._fit_target(examples) if whole else None
         if target is None:
             known = [
@@ -149,8 +160,16 @@ class ARTMAPClassifier(HardClassifier, BaseART):
         if earlier:
             renumbered = target.encode(self.classes_)[earlier.labels]
             earlier = dataclasses.replace(earlier, labels=renumbered)
-        x, labels = examples.encode(encoder, target)
+        x, labels = examples.encode(encoder, target, learns=earlier is not None)
         _report_conflicts(x, labels)
+        if whole and self.remove_noise and metrics.may_be_mixed(x, labels):
+            one_hot = targets.as_table(labels, target.n_outputs)
+            metric, neighbours = metrics.choose(x, one_hot, None, encoder.sources)
+            encoder, x = encoder.with_metric(metric, x)
+            numbers = copies.distinct_rows(x)
+            is_kept = ~metrics.outvoted(x, labels, neighbours)
+            is_kept &= labels == copies.commonest(numbers, labels)[numbers]
+            x, labels = x[is_kept], labels[is_kept]
         net = self._shown(earlier, x, labels, whole)
         return self._keep(examples.table, encoder, whole, target_=target, network_=net)
 

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnn.core import draws
+from jaxnn.core import draws, samples
 from jaxnn.core.records import Key
 from jaxnn.estimators import ensembles
-from jaxnn.estimators.base import Data, Regressor, SoftClassifier, parameters
+from jaxnn.estimators.base import Regressor, SoftClassifier, parameters
 from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.estimators.perceptrons import BaseMLP, MLPClassifier, MLPRegressor
-from jaxnn.estimators.tables import TableEncoder
-from jaxnn.estimators.targets import Numbers
 from jaxnn.networks.mlp import MLP
 from jaxnn.search import genetic, grading, spaces
 from jaxnn.search.problems import Problem
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.spaces import MLPSpace, SparseSpace
+from jaxnn.tabular.encoding import TableEncoder
+from jaxnn.tabular.examples import Data
+from jaxnn.tabular.targets import Numbers
 
 _MEASURED_ROWS = 20_000
 _LM_SPACE, _LM_EPOCHS = MLPSpace(depth=(1, 2), width=(1, 16), activation=("tanh", "silu")), 60
@@ -31,7 +32,7 @@ def _measure_front(found: Result, data: Data, target: Numbers) -> dict[str, list
     """Each regressor's validation RMSE and largest residual, in the target's units."""
     numbers = found.front_numbers
     assert found.valid_rows is not None
-    sample = np.arange(0, len(data[0]), len(data[0]) // _MEASURED_ROWS + 1)
+    sample = samples.rows(len(data[0]), _MEASURED_ROWS)
     rows = np.union1d(sample, found.valid_rows)
     nets = [found.trials[number].network for number in numbers]
     residuals = grading.outputs(nets, data[0][rows]) - data[1][rows]
@@ -134,7 +135,6 @@ class BaseGeneticSearch(Ensemble):
                 raise ValueError("Connections evolve only with solver='adam'. Pass an MLPSpace.")
             space, epochs = space or _LM_SPACE, _LM_EPOCHS if epochs is None else epochs
         settings = Settings(
-            groups=groups,
             generations=self.generations,
             max_time=self.max_time,
             max_weights=self.max_weights,
@@ -144,7 +144,8 @@ class BaseGeneticSearch(Ensemble):
             checkpoint=self.checkpoint,
             progress=self.verbose,
         )
-        examples, own_valid, encoder, target = self._read(X, y, sample_weight, X_val, y_val)
+        examples, own_valid, encoder, target = self._read(X, y, sample_weight, groups, X_val, y_val)
+        settings = dataclasses.replace(settings, groups=examples.groups)
         data = examples.encode(encoder, target)
         valid = own_valid.encode(encoder, target) if own_valid else None
         task = ensembles.task_for(encoder, target, solver=self.solver)

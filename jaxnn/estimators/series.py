@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from jaxnn.core import blocks, checks, draws, packing
 from jaxnn.core.arrays import next_power_of_two, pad_rows
 from jaxnn.core.compiling import BoundedJit
-from jaxnn.estimators import cells, targets
 from jaxnn.estimators.base import Estimator, parameters
-from jaxnn.estimators.targets import Numbers
 from jaxnn.networks import narx
+from jaxnn.tabular import cells, targets
+from jaxnn.tabular.targets import Numbers
 from jaxnn.training import identification
 
 _WILD = 1e3  # deviations from the mean, beyond which a simulation has diverged
@@ -134,7 +134,8 @@ class NARXRegressor(RegressorMixin, Estimator):
         records, key = self._records(u, y), self._key()
         first = {name: given[0] for name, given in zip("uy", _listed(u, y), strict=True)}
         inputs, target = (
-            targets.fit_numbers(np.vstack(parts), None) for parts in zip(*records, strict=True)
+            targets.fit_numbers(np.vstack(parts)).keeping_constants()
+            for parts in zip(*records, strict=True)
         )
         target = dataclasses.replace(target, is_vector=np.ndim(first["y"]) == 1)
         records = [

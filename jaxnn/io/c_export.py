@@ -86,6 +86,15 @@ def _encoded(source: Source, encoder: Any, used: np.ndarray) -> list[str]:
     return lines
 
 
+def _in_metric(source: Source, metric: Any) -> list[str]:
+    """Lines that append the metric's directions to z, and scale the entries before them."""
+    inputs, lines = len(metric.scales), []
+    each = f"for (int i = 0; i < {inputs}; i++)"
+    for place, direction in enumerate(metric.directions.T, inputs):
+        lines += [f"z[{place}] = 0;", f"{each} z[{place}] += {source.table(direction)}[i] * z[i];"]
+    return [*lines, f"{each} z[i] *= {source.table(metric.scales)}[i];"]
+
+
 def _averaged(source: Source, nets: tuple[Any, ...], target: Any) -> list[str]:
     """Lines that run each member on z, and put the predictions into y."""
     each = f"for (int o = 0; o < {source.name}_OUTPUTS; o++)"
@@ -124,7 +133,9 @@ def _predictor(source: Source, nets: tuple[Any, ...], encoder: Any, target: Any)
     if isinstance(nets[0], MLP):
         used, inputs = nets[0].used_inputs, nets[0].sizes[0]
     if encoder is not None:
-        lines, inputs = _encoded(source, encoder, used), len(encoder.columns)
+        lines = _encoded(source, encoder, used[used < encoder.n_outputs])
+        lines += [] if encoder.metric is None else _in_metric(source, encoder.metric)
+        inputs = len(encoder.columns)
     elif getattr(nets[0], "scaling", None):
         lines = _scaled(source, nets[0].scaling.of(used), used, "v")
     elif width < inputs:

@@ -107,7 +107,7 @@ def _sparse(source: Source, net: MLP) -> list[str]:
 def _perceptron(source: Source, net: MLP) -> list[str]:
     if not net.is_dense:
         return _sparse(source, net)
-    lines, h, count = [], "x", net.sizes[0]
+    lines, direct, h, count = [], [], "x", net.sizes[0]
     if (stage := net.features) is not None:
         h, waves = "u", len(stage.frequency)
         lines += [f"float u[{count + waves}];", f"for (int i = 0; i < {count}; i++) u[i] = x[i];"]
@@ -120,6 +120,9 @@ def _perceptron(source: Source, net: MLP) -> list[str]:
                 f"    u[{count} + i] = 1 + s * s * (4 * s - 6);",
                 "}",
             ]
+        if stage.trend is not None:
+            slope = f"{source.table(stage.trend)}[j * {stage.columns} + i]"
+            direct = [f"    for (int i = 0; i < {stage.columns}; i++) z += {slope} * x[i];"]
         if stage.gain is not None:
             gain = source.table(stage.gain)
             lines += [f"for (int i = 0; i < {count + waves}; i++) u[i] *= {gain}[i];"]
@@ -133,6 +136,7 @@ def _perceptron(source: Source, net: MLP) -> list[str]:
             f"for (long j = 0; j < {units}; j++) {{",
             f"    {source.real} z = {bias}[j];",
             f"    for (int i = 0; i < {fan_in}; i++) z += {weights}[j * {fan_in} + i] * {h}[i];",
+            *(direct if out == "y" else []),
             f"    {out}[j] = {_formula(source, layer.activation)};",
             "}",
         ]

@@ -67,8 +67,10 @@ CLASSES = (
     | _in("jaxnn.search.evolution", "genetic", "State")
     | _in("jaxnn.search.results", "genetic", "Result Trial")
     | _in("jaxnn.search.spaces", "genetic", "MLPSpace SparseSpace")
-    | _in("jaxnn.estimators.tables", "estimators", "TableEncoder Column")
-    | _in("jaxnn.estimators.targets", "estimators", "Classes Labels Numbers")
+    | _in("jaxnn.tabular.metrics", "estimators", "Metric")
+    | _in("jaxnn.tabular.columns", "estimators", "Column")
+    | _in("jaxnn.tabular.encoding", "estimators", "TableEncoder")
+    | _in("jaxnn.tabular.targets", "estimators", "Classes Labels Numbers")
     | _in("jaxnn.estimators.perceptrons", "estimators", "MLPClassifier MLPRegressor")
     | _in(
         "jaxnn.estimators.searches", "estimators", "GeneticSearchClassifier GeneticSearchRegressor"

@@ -165,10 +165,14 @@ def _mean_square(misses: Array, weights: Array) -> Array:
     return jnp.sum(weights * (misses**2).mean(axis=1)) / weights.sum()
 
 
-def _linear_problem(shares: Array, data: PyTree, ridge: Any) -> tuple[Array, least_squares.Moments]:
+def _linear_problem(
+    shares: Array, data: PyTree, linear_ridge: Any
+) -> tuple[Array, least_squares.Moments]:
     """The one linear model of all rows, and the moments for the rules' departures from it."""
     x, y, weights = data
-    slope, offset = least_squares.solve(least_squares.moments(lambda rows: rows, *data), ridge)
+    slope, offset = least_squares.solve(
+        least_squares.moments(lambda rows: rows, *data), linear_ridge
+    )
     common = jnp.concatenate([slope.T, offset[None]])
     design = (shares[:, :, None] * _with_ones(x)[:, None]).reshape(len(x), -1)
     left = y - product(_with_ones(x), common)
@@ -176,25 +180,29 @@ def _linear_problem(shares: Array, data: PyTree, ridge: Any) -> tuple[Array, lea
 
 
 @BoundedJit
-def _moments(net: ANFIS, data: PyTree) -> least_squares.Moments:
-    return _linear_problem(strengths(net, data[0]), data, 0.0)[1]
+def _moments(net: ANFIS, data: PyTree, linear_ridge: Any) -> least_squares.Moments:
+    return _linear_problem(strengths(net, data[0]), data, linear_ridge)[1]
 
 
-def best_ridge(net: ANFIS, data: PyTree) -> float:
+def best_ridge(net: ANFIS, data: PyTree, linear_ridge: Any = 0.0) -> float:
     """The ridge that generalised cross-validation picks for these memberships, on the host."""
-    return float(least_squares.cross_validate(jax.device_get(_moments(net, as_tables(data))))[0])
+    known = jax.device_get(_moments(net, as_tables(data), linear_ridge))
+    return float(least_squares.cross_validate(known)[0])
 
 
-def step(net: ANFIS, data: PyTree, *, length: Any = 0.01, ridge: Any = 0.0) -> tuple[ANFIS, Info]:
+def step(
+    net: ANFIS, data: PyTree, *, length: Any = 0.01, ridge: Any = 0.0, linear_ridge: Any = 0.0
+) -> tuple[ANFIS, Info]:
     """Solves for the consequents, then moves the memberships by `length` down the gradient.
 
-    The ridge draws each rule towards the one linear model that fits all rows.
+    `ridge` draws each rule towards the one linear model that fits all rows, and `linear_ridge`
+    draws that model's slopes towards 0.
     """
     x, y, weights = data = as_tables(data, as_jax_floats)
     shares, pull_back = jax.vjp(
         lambda b: strengths(dataclasses.replace(net, bells=b), x), net.bells
     )
-    common, known = _linear_problem(shares, data, ridge)
+    common, known = _linear_problem(shares, data, linear_ridge)
     own, bias = least_squares.solve(known, ridge)
     consequents = own.T.reshape(len(net.rules), *common.shape) + common.at[-1].add(bias)[None]
     net = dataclasses.replace(net, consequents=consequents)
@@ -211,11 +219,11 @@ def step(net: ANFIS, data: PyTree, *, length: Any = 0.01, ridge: Any = 0.0) -> t
 
 @BoundedJit
 def _fit(
-    net: ANFIS, data: PyTree, valid: PyTree, epochs: Any, length: Any, ridge: Any, *, room: int
+    net: ANFIS, data: PyTree, valid: PyTree, epochs: Any, length: Any, ridges: PyTree, *, room: int
 ) -> Run:
     def advance(epoch: Array, carry: Any) -> Any:
         bells, length, last, best, lowest, history = carry
-        moved, info = step(dataclasses.replace(net, bells=bells), data, length=length, ridge=ridge)
+        moved, info = step(dataclasses.replace(net, bells=bells), data, length=length, **ridges)
         solved, bells, loss = info.solved, moved.bells, info.loss
         score = (
             loss if valid is None else _mean_square(_outputs(solved, valid[0]) - valid[1], valid[2])
@@ -256,6 +264,7 @@ def fit(
     epochs: int = 200,
     length: Any = 0.01,
     ridge: Any = 0.0,
+    linear_ridge: Any = 0.0,
 ) -> Run:
     """Repeats `step` on `(x, y[, weights])`, with a length that grows while the error falls.
 
@@ -268,7 +277,7 @@ def fit(
         valid and as_tables(valid),
         epochs,
         length,
-        ridge,
+        {"ridge": ridge, "linear_ridge": linear_ridge},
         room=max(next_power_of_two(epochs + 1), 1024),
     )
     history = (run.loss, run.score) if is_traced(run) else jax.device_get((run.loss, run.score))

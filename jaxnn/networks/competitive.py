@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, blocks, checks, distances, draws
+from jaxnn.core import batching, blocks, checks, distances, draws, samples
 from jaxnn.core.arrays import as_array, as_floats, as_jax_floats, namespace, product
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree, record
@@ -64,11 +64,11 @@ def seeds(key: Key, x: Array, count: int, weights: Array | None = None) -> Array
 def centers(key: Key, x: Array, count: int, weights: Array | None = None) -> Array:
     """`seeds`, each moved to the middle of the rows nearest to it: quick, rough clusters."""
     points = seeds(key, x, count, weights)
-    xp, stride = namespace(points), len(x) // (8 * _SEED_ROWS) + 1
-    winners = distances.squared(x[::stride], points).argmin(axis=1)
+    xp, rows = namespace(points), samples.rows(len(x), 8 * _SEED_ROWS)
+    winners = distances.squared(x[rows], points).argmin(axis=1)
     won = (winners[None] == xp.arange(count, dtype=winners.dtype)[:, None]).astype(x.dtype)
-    won = won if weights is None else won * weights[None, ::stride]
-    return (product(won, x[::stride]) + points) / (won.sum(axis=1, keepdims=True) + 1)
+    won = won if weights is None else won * weights[None, rows]
+    return (product(won, x[rows]) + points) / (won.sum(axis=1, keepdims=True) + 1)
 
 
 def init(key: Key, x: Any, units: int, weights: Any = None) -> Layer:

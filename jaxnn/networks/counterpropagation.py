@@ -12,8 +12,9 @@ rows that it wins (Hecht-Nielsen, 1987).
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
-from jaxnn.core.arrays import as_floats, as_jax_floats, as_tables, namespace
+from jaxnn.core.arrays import as_floats, as_jax_floats, as_tables, namespace, pad_rows
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree, record
 from jaxnn.networks import competitive
@@ -80,3 +81,25 @@ def fit(key: Key, net: Network, data: PyTree, *, joint: Any = 0.0, **settings: A
         key, competitive.Layer(prototypes, net.layer.shares), both, weights=weights, **settings
     )
     return _taught(Network(layer, net.outputs), data)
+
+
+def with_every_class(net: Network, data: PyTree) -> Network:
+    """Adds a unit for each class that no unit answers with, and teaches all anew, on the host.
+
+    Args:
+        net: a trained network.
+        data: `(x, y[, weights])` with one-hot classes as `y`.
+
+    Returns:
+        The network, with each new unit on the row that is nearest to the middle of its class.
+    """
+    x, y, _ = data = as_tables(data)
+    missing = np.setdiff1d(np.flatnonzero(y.any(axis=0)), np.asarray(net.outputs).argmax(axis=1))
+    if not len(missing):
+        return net
+    members = (x[y[:, label] > 0] for label in missing)
+    added = [rows[((rows - rows.mean(axis=0)) ** 2).sum(axis=1).argmin()] for rows in members]
+    prototypes = np.vstack([net.layer.prototypes, *added])
+    layer = competitive.Layer(prototypes, pad_rows(np.asarray(net.layer.shares), len(prototypes)))
+    outputs = np.vstack([net.outputs, missing[:, None] == np.arange(y.shape[1])])
+    return _taught(Network(layer, outputs), data)

@@ -16,12 +16,17 @@ _WAVE_GAIN = 0.3
 
 @record
 class Features:
-    """The stage's weights. Its outputs are the inputs, then each wave of the first `columns`."""
+    """The stage's weights. Its outputs are the inputs, then each wave of the first `columns`.
+
+    Waves turn back beyond the data, and would take a trend with them. So `trend`, shaped (outputs,
+    columns), may lead from those inputs straight to the network's outputs.
+    """
 
     frequency: Array
     phase: Array
     gain: Array | None
     columns: int = static()
+    trend: Array | None = None
 
     @property
     def waves(self) -> int:

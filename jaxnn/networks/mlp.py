@@ -254,8 +254,10 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
     h = jnp.asarray(x, dtype).reshape(math.prod(x.shape[:-1]), x.shape[-1]).T
     if net.used is not None:
         h = h[net.used_inputs]
-    if net.features is not None:
-        h = features.apply(net.features, h)
+    trend = None
+    if (stage := net.features) is not None:
+        trend = None if stage.trend is None else stage.trend @ h[: stage.columns]
+        h = features.apply(stage, h)
 
     signals = []
     for number, layer in enumerate(net.layers):
@@ -265,6 +267,8 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
         if "step" in net.activations:  # an accelerator's rounded products would flip thresholds
             product = functools.partial(jnp.matmul, precision="highest")
         net_input = product(layer.weights, h) + layer.bias[:, None]
+        if not hidden and trend is not None:
+            net_input += trend
         z = net_input
         if layer.log_steepness is not None:
             z = z * jnp.exp(layer.log_steepness)[:, None]

@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks, distances, draws
+from jaxnn.core import batching, checks, distances, draws, samples
 from jaxnn.core.arrays import as_array, as_floats, float_type, namespace, product
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree, is_traced, record, static
@@ -75,9 +75,9 @@ def init(
     """
     checks.check_choice(start, "start", ("pca", "random"))
     lattice, (x,) = Lattice(*shape, topology, toroidal), as_floats(x)
-    xp, stride = namespace(x, weights, draws.words(key)), len(x) // _SAMPLED_ROWS + 1
-    x = xp.asarray(x[::stride])
-    shares = xp.ones(len(x), x.dtype) if weights is None else xp.asarray(weights, x.dtype)[::stride]
+    xp, rows = namespace(x, weights, draws.words(key)), samples.rows(len(x), _SAMPLED_ROWS)
+    x = xp.asarray(x[rows])
+    shares = xp.ones(len(x), x.dtype) if weights is None else xp.asarray(weights, x.dtype)[rows]
     shares, is_gap = shares[:, None] + 1e-30, xp.isnan(x)
     mean = xp.where(is_gap, 0, x * shares).sum(axis=0) / (
         xp.where(is_gap, 0, shares).sum(axis=0) + 1e-37

@@ -17,11 +17,11 @@ from jaxnn.core.records import Key
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
 from jaxnn.networks.mlp import MLP
-from jaxnn.search import interrupts, problems, results, spaces
+from jaxnn.search import interrupts, results, spaces
 from jaxnn.search.racing import Course
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Budget, Settings
-from jaxnn.tabular import ensembles
+from jaxnn.tabular import ensembles, holdout
 from jaxnn.training import recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.recipe import Recipe, Task
@@ -84,10 +84,10 @@ def _train_members(
     trainer, task, seconds = course.trainer, order.task, budget.seconds_left()
     count = MEMBERS if seconds == math.inf else order.most
     data, valid, groups = trainer.data, trainer.valid, order.settings.groups
-    splits = problems.hold_out(
+    splits = holdout.split_data(
         key, task.validation, data, valid, groups, count, _VALID_FRACTION, course.rows
     )
-    splits = problems.thinned(splits, course.most_rows)
+    splits = holdout.thinned(splits, course.most_rows)
     plans = list(zip(splits, itertools.cycle(order.recipes)))
     at_once = MEMBERS if seconds == math.inf else min(trainer.workers(), MEMBERS)
     seconds_each = seconds * at_once / MEMBERS / 1.3  # counted costs run short of real ones

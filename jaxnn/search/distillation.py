@@ -31,6 +31,7 @@ from jaxnn.search.settings import GRACE, Budget, Settings
 from jaxnn.search.spaces import SparseSpace
 from jaxnn.search.transfer import Teacher, TransferSet
 from jaxnn.search.verdicts import Judge
+from jaxnn.tabular import holdout
 
 GENERATIONS = 20
 MADE_FROM = "sparse space"  # what only its checkpoints have in their fingerprint
@@ -85,8 +86,8 @@ def _hold_out(key: Key, problem: Problem, groups: Any) -> Split:
     task, data = problem.task, problem.data
     fraction = 0.2 if len(data[0]) < _FEW_ROWS else 0.1
     affordable = max(_MOST_VALID_OUTPUTS // task.n_outputs, 1024)
-    splits = problems.hold_out(key, task.validation, data, problem.valid, groups, 1, fraction)
-    return problems.thinned(splits, min(problems.most_rows(data), affordable))[0]
+    splits = holdout.split_data(key, task.validation, data, problem.valid, groups, 1, fraction)
+    return holdout.thinned(splits, min(problems.most_rows(data), affordable))[0]
 
 
 def _made_from(

@@ -77,8 +77,9 @@ def search(
         key: fixes the result on the same devices, unless `max_time` cuts in.
         data: `(x, y)` or `(x, y, sample_weight)` in any unit, with labels of any kind. With your
             own `Space`, any pytree of arrays, used as it is.
-        loss: one of `jaxnn.losses`, or your own, which gets outputs and targets as equal tables.
-            A `Space` has its own objective instead.
+        loss: one of `jaxnn.losses`, or your own. One that takes class numbers, and is lower where
+            the class's own output is the largest, makes the task one of classes. Any other gets
+            outputs and targets as equal tables. A `Space` has its own objective instead.
         space: what to explore. By default it is a `SparseSpace`: an ensemble of dense networks is
             trained first, and teaches sparse ones whose connections evolve.
         valid: rows to judge the candidates on. By default a tenth or a fifth of `data` is held out.
@@ -127,7 +128,8 @@ def search(
             "Pass either a loss, such as loss=losses.cross_entropy for classes or "
             "loss=losses.squared_error for numbers, or your own Space with its objective."
         )
-    problem, units = problems.prepare(data, valid, loss)
+    problem, units, groups = problems.prepare(data, valid, loss, groups)
+    settings = dataclasses.replace(settings, groups=groups)
     found = search_table(key, problem, space, settings, with_ensemble=False)
     return dataclasses.replace(found.with_networks(units.restore), classes=units.classes)
 

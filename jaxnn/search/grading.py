@@ -19,6 +19,7 @@ from jaxnn.search.genomes import Canvas
 from jaxnn.search.results import Result
 from jaxnn.search.transfer import Batches
 from jaxnn.tabular import ensembles
+from jaxnn.tabular.targets import as_table
 from jaxnn.training import committee
 from jaxnn.training.recipe import Task
 
@@ -47,7 +48,7 @@ def exam(held_out: tuple[np.ndarray, np.ndarray], valid: PyTree, task: Task) -> 
     (made_up, answers), (x, y, *weighted) = held_out, valid
     weights = np.zeros((len(made_up) + len(x), 2))
     weights[: len(made_up), 0], weights[len(made_up) :, 1] = 1, weighted[0] if weighted else 1
-    targets = np.concatenate([answers, transfer.as_table(y, task)])
+    targets = np.concatenate([answers, as_table(y, task.n_outputs)])
     room = len(made_up) + next_power_of_two(max(len(x), 1024))  # so that folds share a program
     return transfer.in_batches(
         np.concatenate([made_up, x]), targets, weights / weights.sum(axis=0), room
@@ -146,7 +147,7 @@ def auc(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float |
 def with_auc(found: Result, rows: PyTree, task: Task, field: str = "auc") -> Result:
     """The result with the AUC on `(x, y[, weights])` in this field of the front's trials."""
     (x, y, *weighted), numbers, trials = rows, found.front_numbers, list(found.trials)
-    targets, weights = transfer.as_table(y, task), weighted[0] if weighted else np.ones(len(y))
+    targets, weights = as_table(y, task.n_outputs), weighted[0] if weighted else np.ones(len(y))
     every = outputs([trials[number].network for number in numbers], x)
     for number, logits in zip(numbers, every, strict=True):
         area: Any = auc(ensembles.average(logits[None], task), targets, weights)

@@ -16,6 +16,7 @@ from jaxnn.search.genes import Candidate
 from jaxnn.search.results import Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.spaces import Space
+from jaxnn.tabular import holdout
 from jaxnn.training import grouping, recipe
 from jaxnn.training.chunks import Job
 from jaxnn.training.trainer import Trainer
@@ -90,7 +91,7 @@ def set_course(
     data, count = checks.host_data(data, "data", objective)
     valid = None if valid is None else checks.host_data(valid, "valid", objective)[0]
     folds = settings.folds or (1 if valid is not None else int(np.clip(3000 // count, 1, 5)))
-    held = problems.hold_out(
+    held = holdout.split_data(
         key, objective, data, valid, settings.groups, folds, _VALID_FRACTION, rows
     )
     most_rows = problems.most_rows(data)
@@ -103,7 +104,7 @@ def set_course(
             activations=space.activations,
             epoch_rows=most_rows,
         ),
-        problems.thinned(held, most_rows),
+        holdout.thinned(held, most_rows),
         most_rows,
         settings.batch_size or recipe.batch_size(count),
         settings.epochs,

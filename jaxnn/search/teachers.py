@@ -88,7 +88,8 @@ def train(
     """
     if "teacher" in checkpoint.sections:
         return Bag(**checkpoint.sections["teacher"]), Bag(**checkpoint.sections["ensemble"])
-    task, wants_ensemble = problem.task, settings.max_weights is None
+    task = recipe.with_trend(problem.task, problem.data, rows)
+    wants_ensemble = settings.max_weights is None
     population = min(settings.population_size or _POPULATION, _POPULATION)
     folds = settings.folds or (1 if task.n_inputs > _WIDE else None)
     settings = dataclasses.replace(

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxnn.core import blocks, distances, draws, losses, splits
+from jaxnn.core import blocks, distances, draws, losses, samples
 from jaxnn.core.arrays import next_power_of_two, pad_rows
 from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key, record
 from jaxnn.networks.mlp import MLP
 from jaxnn.search.problems import Problem
-from jaxnn.tabular import ensembles
+from jaxnn.tabular import copies, ensembles
+from jaxnn.tabular.targets import as_table
 from jaxnn.training import committee
 from jaxnn.training.recipe import Task
 
@@ -73,13 +74,17 @@ class Teacher:
 
     def relevance(self, x: np.ndarray) -> np.ndarray:
         """For each column of `x`, the variance that it gives the members' first layers."""
-        total = np.zeros(x.shape[1])
+        total, direct = np.zeros((2, x.shape[1]))
         for net in self.members:
             squares = np.square(net.layers[0].weights).sum(axis=0)
             total += squares[: len(total)] * x.var(axis=0)
             if net.features is not None:
                 waves = squares[len(total) :].reshape(net.features.waves, -1).sum(axis=0)
                 total[: len(waves)] += waves * x[:, : len(waves)].var(axis=0).clip(max=0.5)
+                if (trend := net.features.trend) is not None:
+                    direct[: len(waves)] = (trend**2).sum(axis=0) * x[:, : len(waves)].var(axis=0)
+        # What the trend carries, the layers had no need to learn.
+        total = np.maximum(total, total.max() * np.sqrt(direct / (direct.max() or 1)))
         total[np.argsort(-total, kind="stable")[_MOST_CANDIDATE_INPUTS:]] = 0
         return np.square(total / (total.max() or 1)).astype(np.float32)
 
@@ -89,13 +94,6 @@ def imitation_loss(task: Task) -> Loss:
     if task.has_classes:
         return losses.cross_entropy
     return losses.binary_cross_entropy if task.is_classification else losses.squared_error
-
-
-def as_table(y: np.ndarray, task: Task) -> np.ndarray:
-    """Targets with one column for each output."""
-    is_class_numbers = task.has_classes and y.size == len(y)
-    table = y.reshape(len(y), -1)
-    return (table == np.arange(task.n_outputs) if is_class_numbers else table).astype(np.float32)
 
 
 def _draw(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:
@@ -114,8 +112,8 @@ def made_up_rows(
     Columns with the same number in `sources`, such as those of a one-hot code, stay together. One
     that takes more than two values also gets noise.
     """
-    _, firsts = np.unique(splits.distinct_rows(x[:_REFERENCE_ROWS]), return_index=True)
-    reference = x[firsts]
+    reference = samples.take(x, _REFERENCE_ROWS)
+    reference = reference[copies.first_rows(copies.distinct_rows(reference))]
     reach = min(_NEIGHBOURS, len(reference) - 1)  # the nearest may be the row itself
 
     def nearest(rows: np.ndarray) -> np.ndarray:
@@ -176,7 +174,7 @@ def make(key: Key, teacher: Teacher, problem: Problem, rows: np.ndarray) -> Tran
     targets = teacher.answers(inputs)
     # The teacher estimates the labels' mean under these losses alone.
     if task.is_classification or task.loss is losses.squared_error:
-        targets[:n_real] += _LABEL_SHARE * (as_table(y[real], task) - targets[:n_real])
+        targets[:n_real] += _LABEL_SHARE * (as_table(y[real], task.n_outputs) - targets[:n_real])
 
     order, ones = rng.permutation(count), np.ones((count, 1))
     train = in_batches(inputs[order], targets[order], ones, count)

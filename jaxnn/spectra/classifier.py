@@ -10,13 +10,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnn.core import checks, draws, packing, splits
-from jaxnn.estimators import cells
+from jaxnn.core import checks, draws, packing
 from jaxnn.estimators.base import Estimator, is_auto, parameters
 from jaxnn.networks.convolution import ConvNet
 from jaxnn.spectra import grids, learning, novelty, preprocessing
 from jaxnn.spectra.labels import Labels
 from jaxnn.spectra.spectrum import Spectrum
+from jaxnn.tabular import cells, holdout
 from jaxnn.training import recipe
 
 _REGIONS = 100
@@ -180,7 +180,7 @@ class FragmentClassifier(ClassifierMixin, Estimator):
             chosen = learning.search(
                 draws.fold(key, 0), x, y, groups, chosen, self.search_time, self.verbose
             )
-        held = splits.split(draws.fold(key, 1), x, self._count("n_members"), 0.1, groups=groups)
+        held = holdout.split(draws.fold(key, 1), x, self._count("n_members"), 0.1, groups=groups)
         epochs = self._count("max_iter", max(30, 400 * recipe.batch_size(len(y)) // len(y)))
         nets, held = learning.train(draws.fold(key, 2), x, y, held, chosen, epochs, self.verbose)
         chances = np.vstack(

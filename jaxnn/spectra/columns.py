@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+from jaxnn.core import samples
 from jaxnn.spectra import spectrum
 from jaxnn.spectra.jcamp import DamageError
 from jaxnn.spectra.spectrum import Spectrum
@@ -90,7 +91,8 @@ def _units(titles: list[Row]) -> tuple[str, str, bool]:
 def parse(text: str, title: str) -> Spectrum:
     """The one run of rows that hold two numbers. Text may stand above and below it."""
     lines = text.split("\n")
-    sample = [line for line in lines if line.strip()][:: len(lines) // 200 + 1]
+    filled = [line for line in lines if line.strip()]
+    sample = [filled[row] for row in samples.rows(len(filled), 200)]
     separator = max(
         _SEPARATORS, key=lambda s: sum(_is_pair(cells) for _, cells in _rows(sample, s))
     )

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from scipy import fft, ndimage
 
-from jaxnn.core import blocks
+from jaxnn.core import blocks, samples
 
 _LOSSES = 128  # mass differences, from the molecular ion and between any two peaks
 _ISOTOPES, _LIGHT = 4, 160
@@ -15,7 +15,7 @@ _RARE = 0.01  # a feature that fewer spectra have is left out
 
 def looks_like_peaks(table: np.ndarray) -> bool:
     """Whether neighbouring points have little to do with each other, as whole masses do."""
-    sample = np.nan_to_num(table[:: len(table) // 256 + 1])
+    sample = np.nan_to_num(samples.take(table, 256))
     return bool(
         np.median(np.mean(sample == 0, axis=1)) > 0.3
         and np.mean(np.diff(sample) ** 2) > np.mean(sample**2) / 2
@@ -99,7 +99,7 @@ class Preprocessing:
 
 def fit(table: np.ndarray, is_peaks: bool) -> Preprocessing:
     """Finds the features that these spectra have, and their scale."""
-    features = _features(table[:: len(table) // 8192 + 1], is_peaks)
+    features = _features(samples.take(table, 8192), is_peaks)
     kept = np.flatnonzero(
         np.mean(features > 0, axis=(0, 2)) > _RARE if is_peaks else np.ones(table.shape[1])
     )

@@ -5,61 +5,24 @@ They are built on the host, in float64 and in quadratic time. The results are `r
 >>> x = np.array([[0, 1, 2, 4, 5, 9, 10]]).T
 >>> classify(x, np.array([0, 0, 0, 1, 1, 0, 0])).rows.tolist()
 [0, 4, 6]
->>> import jax
->>> x = np.linspace(0, 6, 100)[:, None]
->>> found = approximate(jax.random.key(0), x, np.sin(x), epsilon=0.01)
->>> len(found.rows) < 6 and bool(abs(rbf.apply(found.network, x) - np.sin(x)).max() <= 0.01)
-True
 """
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxnn.core import checks, draws
-from jaxnn.core.records import Key
-from jaxnn.networks import rbf
 from jaxnn.networks.rbf import RBF
-from jaxnn.structure import etalons, refit, relevance
+from jaxnn.structure import etalons, relevance
+from jaxnn.structure.approximation import approximate, attainable, regress
+from jaxnn.structure.etalons import Cover
 from jaxnn.structure.relevance import interval_weight, nominal_scores, nominal_weight
+from jaxnn.tabular import copies, metrics, targets
 
 __all__ = [
     "Cover", "approximate", "attainable", "classify", "input_weights", "interval_weight",
-    "nominal_scores", "nominal_weight",
+    "nominal_scores", "nominal_weight", "regress",
 ]  # fmt: skip
-
-MOST_ROWS = 100_000
-FORMS = ("auto", "etalon", "refit")
-
-
-@dataclasses.dataclass(frozen=True)
-class Cover:
-    """A network whose centres are rows of the sample.
-
-    Attributes:
-        rows: the numbers of those rows.
-        noise: the numbers of the rows that a classifier need not get right.
-        conflicts: those of `noise` that were outvoted by equal rows with another label.
-        compactness: 1 if each class is one connected group, and near 0 if all are scattered.
-    """
-
-    network: RBF
-    rows: np.ndarray
-    noise: Any = ()
-    conflicts: Any = ()
-    compactness: float | None = None
-
-
-def check_rows(count: int) -> None:
-    checks.check_size(count, MOST_ROWS, "rows", "A cover takes quadratic time: use a sample.")
-
-
-def _checked(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    (x, y), count = checks.host_data((x, y), "(x, y)")
-    check_rows(count)
-    return x.reshape(count, -1).astype(float), y
 
 
 def input_weights(x: np.ndarray, labels: np.ndarray, nominal: Sequence[slice] = ()) -> np.ndarray:
@@ -93,6 +56,13 @@ def _is_noise(labels: np.ndarray, enemy: np.ndarray, ball_sizes: np.ndarray) -> 
     return noise & np.isin(labels, labels[~noise])
 
 
+def _among_other_classes(x: np.ndarray, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which of these rows their neighbours outvote, by the distance that suits the classes best."""
+    one_hot = targets.as_table(labels, labels.max() + 1)
+    metric, neighbours = metrics.choose(x, one_hot, None, np.arange(x.shape[1]))
+    return metrics.outvoted(x if metric is None else metric(x), labels, neighbours)[rows]
+
+
 def _compactness(x: np.ndarray, labels: np.ndarray, radii: np.ndarray, shell: np.ndarray) -> float:
     classes = (labels == label for label in np.unique(labels))
     sizes = (np.bincount(etalons.groups(x[own], radii[own], shell[own])) for own in classes)
@@ -108,99 +78,29 @@ def classify(x: Any, labels: Any, *, weights: Any = None, remove_noise: bool = T
         weights: of each column's squared difference, such as `input_weights` gives.
         remove_noise: whether to give up on rows that lie among another class.
     """
-    x, labels = _checked(x, labels)
+    x, labels = etalons.checked(x, labels)
     scales = None
     if weights is not None and np.any(weights):
         # No weight may be 0, or rows that differ only there could not be told apart.
         scales = np.maximum(weights, 1e-3 * np.max(weights)) ** 0.5
         x = x * scales
     rows, places = etalons.distinct(x)
-    votes = np.zeros((len(rows), labels.max() + 1), np.int32)
-    np.add.at(votes, (places, labels), 1)
-    voted = votes.argmax(axis=1)
+    voted = copies.commonest(places, labels)
     outvoted = voted[places] != labels
     rows[places[~outvoted][::-1]] = np.flatnonzero(~outvoted)[::-1]
 
     enemy, radii, sizes, shell = _survey(x[rows], voted)
     compactness = _compactness(x[rows], voted, radii, shell)
     noise = _is_noise(voted, enemy, sizes) & remove_noise
+    if remove_noise and metrics.may_be_mixed(x, labels):
+        noise |= _among_other_classes(x, labels, rows)
+        noise &= np.isin(voted, voted[~noise])
     if noise.any():
         rows, voted = rows[~noise], voted[~noise]
         _, radii, sizes, _ = _survey(x[rows], voted)
     widths, order = etalons.widths_for(radii), np.lexsort((radii, sizes))
     kept = etalons.delete(x[rows], widths, order, lambda row, etalon: voted[row] == voted[etalon])
-    outputs = (np.arange(votes.shape[1])[:, None] == voted[kept]).astype(float)
+    outputs = (np.arange(labels.max() + 1)[:, None] == voted[kept]).astype(float)
     network = RBF(x[rows[kept]], widths[kept], outputs, scales=scales, form="winner")
     given_up = np.flatnonzero(noise[places] | outvoted)
     return Cover(network, rows[kept], given_up, np.flatnonzero(outvoted), compactness)
-
-
-def _merged(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct rows, and the least and greatest targets of each."""
-    rows, places = etalons.distinct(x)
-    low, high = y[rows], y[rows]
-    np.minimum.at(low, places, y)
-    np.maximum.at(high, places, y)
-    return rows, low, high
-
-
-def _miss(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return np.maximum(values - low, high - values).max(axis=-1)
-
-
-def attainable(x: Any, y: Any) -> float:
-    """The least maximal error: half the widest spread of the targets of equal rows."""
-    x, y = _checked(x, y)
-    _, low, high = _merged(x, y.reshape(len(y), -1).astype(float))
-    return float(_miss((low + high) / 2, low, high).max())
-
-
-def approximate(key: Key, x: Any, y: Any, epsilon: float, *, form: str = "auto") -> Cover:
-    """A network on few rows whose error is at most `epsilon` at every row and output.
-
-    Args:
-        key: fixes the candidate units of the "refit" form.
-        x: a table on a common scale.
-        y: one or several targets for each row.
-        epsilon: in the units of `y`.
-        form: "etalon" answers with the target of the winning etalon. "refit" is a smooth sum of
-            Gaussians with fitted widths and weights. "auto" is the one with fewer centres.
-
-    Raises:
-        ValueError: if `epsilon` cannot be met. It gives the best that can.
-    """
-    checks.check_choice(form, "form", FORMS)
-    checks.check_number(epsilon, "epsilon")
-    x, y = _checked(x, y)
-    y = y.reshape(len(y), -1).astype(float)
-    rows, low, high = _merged(x, y)
-    middle = (low + high) / 2
-    slack = epsilon - _miss(middle, low, high)
-    if slack.min() < 0:
-        raise ValueError(
-            f"epsilon={epsilon:g} cannot be met: row {rows[slack.argmin()]} occurs again with "
-            f"another target. The best attainable is {attainable(x, y)!r}."
-        )
-
-    def suits(row: np.ndarray, etalon: np.ndarray) -> np.ndarray:
-        return _miss(middle[etalon], low[row], high[row]) <= epsilon
-
-    found = []
-    if form != "refit":
-        radii = etalons.enemies(x[rows], suits)[1]
-        widths = etalons.widths_for(radii)
-        kept = etalons.delete(x[rows], widths, np.argsort(radii, kind="stable"), suits)
-        network = RBF(x[rows[kept]], widths[kept], middle[kept].T, form="winner")
-        found.append(Cover(network, rows[kept]))
-    if form != "etalon" and slack.min() > 0:
-        most = 2 * len(found[0].rows if found else rows) + 8
-        smooth = refit.fit(draws.generator(key), x[rows], middle, slack, most)
-        found[:0] = [Cover(smooth[0], rows[smooth[1]])] if smooth else []
-    misses = [np.abs(rbf.apply(cover.network, x) - y).max() for cover in found]
-    found = [cover for cover, miss in zip(found, misses, strict=True) if miss <= epsilon]
-    if not found:
-        advice = f"use form='auto', whose best attainable is {attainable(x, y)!r}"
-        if form != "refit":
-            advice = f"merge rows that differ only by rounding; the best found is {min(misses)!r}"
-        raise ValueError(f"No network met epsilon={epsilon:g}. Raise it, or {advice}.")
-    return min(found, key=lambda cover: len(cover.rows))

@@ -4,15 +4,20 @@ An etalon's radius R is the distance to its nearest enemy, which is a row that i
 for, and the etalon with the least distance / R wins (Ignatyev and Madrakhimov).
 """
 
+import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from jaxnn.core import blocks, distances, draws, splits
+from jaxnn.core import blocks, checks, distances, draws
 from jaxnn.networks import rbf
+from jaxnn.networks.rbf import RBF
+from jaxnn.tabular import copies
 
+MOST_ROWS = 100_000
 _CANDIDATES = 256  # are judged against the other etalons with one product
 _INSIDE = 1 - 1e-9  # a row on the surface of a ball is outside, however it was rounded
 
@@ -20,12 +25,40 @@ _INSIDE = 1 - 1e-9  # a row on the surface of a ball is outside, however it was 
 Suits = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
+@dataclasses.dataclass(frozen=True)
+class Cover:
+    """A network whose centres are rows of the sample.
+
+    Attributes:
+        rows: the numbers of those rows.
+        noise: the numbers of the rows that a classifier need not get right.
+        conflicts: those of `noise` that were outvoted by equal rows with another label.
+        compactness: 1 if each class is one connected group, and near 0 if all are scattered.
+    """
+
+    network: RBF
+    rows: np.ndarray
+    noise: Any = ()
+    conflicts: Any = ()
+    compactness: float | None = None
+
+
+def check_rows(count: int) -> None:
+    checks.check_size(count, MOST_ROWS, "rows", "A cover takes quadratic time: use a sample.")
+
+
+def checked(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    (x, y), count = checks.host_data((x, y), "(x, y)")
+    check_rows(count)
+    return x.reshape(count, -1).astype(float), y
+
+
 def distinct(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first of each set of equal rows, and each row's place among those."""
     # Rows closer than this cannot be told apart by a distance that is computed from a product.
     grain = 1e-7 * np.ptp(x, axis=0).max() or 1
-    kinds = splits.distinct_rows(np.round((x - x.min(axis=0)) / grain))
-    firsts = np.unique(kinds, return_index=True)[1]
+    kinds = copies.distinct_rows(np.round((x - x.min(axis=0)) / grain))
+    firsts = copies.first_rows(kinds)
     return np.sort(firsts), np.argsort(np.argsort(firsts))[kinds]
 
 

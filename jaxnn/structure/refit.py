@@ -111,15 +111,16 @@ def _without(fit: Fit, count: int) -> Fit:
 
 @dataclasses.dataclass(frozen=True)
 class _Supply:
-    """Draws candidate units, with widths between the two of `span`."""
+    """Draws candidate units, with widths between the two of `span`, on the first `n_rows` of x."""
 
     x: np.ndarray
+    n_rows: int
     span: tuple[float, float]
     rng: np.random.Generator
 
     def _draw(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
         third = int(np.clip(_POOL_NUMBERS // len(self.x), 96, 288)) // 3
-        need = fit.focus * (fit.worst + 1e-9) ** 2
+        need = (fit.focus * (fit.worst + 1e-9) ** 2)[: self.n_rows]
         needy = self.rng.choice(len(need), third, p=need / need.sum())
         rows = np.r_[needy, self.rng.integers(len(need), size=2 * third)]
         widths = np.exp(self.rng.uniform(np.log(self.span[0]), np.log(self.span[1]), 3 * third))
@@ -198,11 +199,19 @@ def _attempt(empty: Fit, supply: _Supply, most: int) -> Fit | None:
 
 
 def fit(
-    rng: np.random.Generator, x: np.ndarray, y: np.ndarray, bounds: np.ndarray, most: int
+    rng: np.random.Generator,
+    x: np.ndarray,
+    y: np.ndarray,
+    bounds: np.ndarray,
+    most: int,
+    n_rows: int | None = None,
 ) -> tuple[RBF, np.ndarray] | None:
-    """A network within `bounds` of each row of `y`, and its rows; None if `most` units fail."""
+    """A network within `bounds` of each row of `y`, and its rows; None if `most` units fail.
+
+    Only the first `n_rows` may be centres.
+    """
     reach = float(np.linalg.norm(np.ptp(x, axis=0))) or 1.0
-    supply = _Supply(x, (reach / len(x) ** (1 / x.shape[1]) / 30, 2 * reach), rng)
+    supply = _Supply(x, n_rows or len(x), (reach / len(x) ** (1 / x.shape[1]) / 30, 2 * reach), rng)
     middle = y.mean(0)
     unit = bounds.max()
     design, goal = unit / bounds[None], (y - middle).T / bounds

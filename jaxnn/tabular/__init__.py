@@ -1,1 +1,4 @@
-"""Learning from tables: the averaging and calibration of ensembles."""
+"""The one way in for data: columns, targets, weights, copies and hold-outs; and ensembles.
+
+scikit-learn is loaded only by the functions that need it.
+"""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxnn.core import samples
 from jaxnn.core.records import PyTree
 from jaxnn.core.splits import Split
 from jaxnn.networks.mlp import MLP
@@ -59,9 +60,9 @@ def calibrated(
     if not task.has_classes or not (valid or all(split.holds_out for split in splits)):
         return tuple(nets)
     data = valid or data
-    samples = [rows[:: len(rows) // _CALIBRATION_ROWS + 1] for _, rows in splits]
-    rows, places = np.unique(np.concatenate(samples), return_inverse=True)
-    members = np.repeat(np.arange(len(nets)), list(map(len, samples)))
+    held = [samples.take(rows, _CALIBRATION_ROWS) for _, rows in splits]
+    rows, places = np.unique(np.concatenate(held), return_inverse=True)
+    members = np.repeat(np.arange(len(nets)), list(map(len, held)))
     x = data[0][rows, : nets[0].sizes[0]]  # without any spare columns
     logits = committee.gather(nets).outputs(x)[members, places]
     factor = inverse_temperature(logits, *(part[rows][places] for part in data[1:]))

@@ -5,13 +5,14 @@ in a free run are averaged into one network. It runs on the host, in float64.
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxnn.core import least_squares, losses
+from jaxnn.core import least_squares, losses, samples
 from jaxnn.core.arrays import next_power_of_two, product
 from jaxnn.core.records import Array, PyTree, record
 from jaxnn.networks import mlp, narx
@@ -126,7 +127,8 @@ def errors(net: NARX, data: PyTree) -> np.ndarray:
 def _trained(
     members: Sequence[_Correction], decays: np.ndarray, data: PyTree, epochs: Any
 ) -> list[_Correction]:
-    thinned = jax.tree.map(lambda part: part[:: -(-data[1][..., 0].size // MOST_SAMPLES)], data)
+    pieces = math.ceil(len(data[1]) / math.ceil(data[1][..., 0].size / MOST_SAMPLES))
+    thinned = jax.tree.map(lambda part: samples.take(part, pieces), data)
     runs = (
         restarts.start(m, False, decay=decay, frozen=_is_fixed)
         for m, decay in zip(members, decays, strict=True)

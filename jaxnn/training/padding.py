@@ -43,6 +43,7 @@ class Frame:
     steep_output: bool
     feature_columns: int | None
     gains: bool
+    trend: bool
     scaling: Scaling | None
 
 
@@ -68,6 +69,7 @@ def describe(net: PyTree) -> tuple[Frame, Shape, tuple[Activation, ...]] | None:
         last.log_steepness is not None,
         columns,
         gains,
+        net.features is not None and net.features.trend is not None,
         net.scaling,
     )
     return frame, Shape(waves, tuple(widths)), functions
@@ -97,6 +99,8 @@ class Template:
             places += [stage.frequency[:added], stage.phase[:added]]
             if stage.gain is not None:
                 places.append(stage.gain[: sizes[0]])
+            if stage.trend is not None:
+                places.append(stage.trend.ravel())
         return np.concatenate(places)
 
     def masks(self, shape: Shape, functions: tuple[Activation, ...]) -> tuple[np.ndarray, ...]:
@@ -115,7 +119,8 @@ def template(frame: Frame, shape: Shape, options: tuple[Activation, ...]) -> Tem
     sizes = (frame.n_inputs + added, *shape.widths)
     if frame.feature_columns is not None:
         gain = zeros(sizes[0]) if frame.gains else None
-        stage = Features(zeros(added), zeros(added), gain, frame.feature_columns)
+        trend = zeros(frame.n_outputs, frame.feature_columns) if frame.trend else None
+        stage = Features(zeros(added), zeros(added), gain, frame.feature_columns, trend)
     layers = [
         Layer(zeros(units, fan_in), zeros(units), zeros(units) if frame.steep_hidden else None)
         for fan_in, units in itertools.pairwise(sizes)

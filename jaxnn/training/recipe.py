@@ -12,12 +12,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import draws, losses, schedules
+from jaxnn.core import draws, least_squares, losses, samples, schedules, tasks
 from jaxnn.core.activations import Activation
 from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key, PyTree
 from jaxnn.core.splits import Split
+from jaxnn.core.tasks import Kind
 from jaxnn.networks import features, mlp
 from jaxnn.networks.mlp import MLP
 from jaxnn.training import population, restarts
@@ -28,9 +29,9 @@ from jaxnn.training.epochs import Run
 _USUAL_FAN_IN = 64
 _BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 2.5, 20.0, 5.0, 2.5
 _MOST_WAVED_COLUMNS = 128
+_TREND_ROWS, _TREND_INPUTS = 8192, 256
 
 SOLVERS = ("adam", "lm", "bayesian")
-REGRESSION_LOSSES = (losses.squared_error, losses.absolute_error, losses.huber)
 
 
 def smoothed_cross_entropy(logits: Array, labels: Array) -> Array:
@@ -47,6 +48,7 @@ class Task:
         score: picks the best epoch. It is smooth, and forgives a confident network a few misses.
         metric: is reported as the error; None for `score`.
         solver: "adam"; or for squared errors "lm" or "bayesian", which train plain perceptrons.
+        trend: the slopes that a network with waves starts from, as `with_trend` finds them.
     """
 
     n_inputs: int
@@ -56,6 +58,7 @@ class Task:
     score: Loss
     metric: Loss | None
     solver: str = "adam"
+    trend: np.ndarray | None = dataclasses.field(default=None, compare=False)
 
     @property
     def is_classification(self) -> bool:
@@ -75,15 +78,27 @@ class Task:
         return losses.supervised(mlp.apply, self.score, metric=self.metric)
 
 
-def task(loss: Loss, n_inputs: int, columns: int, n_outputs: int) -> Task:
-    """The task that goes with one of `jaxnn.losses`, or with the user's own loss."""
-    sizes = n_inputs, columns, n_outputs
-    if loss is losses.cross_entropy:
-        return Task(*sizes, smoothed_cross_entropy, losses.brier, losses.error_rate)
-    if loss is losses.binary_cross_entropy:
+def task(loss: Loss, n_inputs: int, columns: int, n_outputs: int, kind: Kind | None = None) -> Task:
+    """The task of one of `jaxnn.losses`, or of the user's own loss, whose `kind` must be given."""
+    sizes, is_own = (n_inputs, columns, n_outputs), not tasks.is_known(loss)
+    kind = kind or tasks.KINDS[loss]
+    if kind is Kind.CLASSES:
+        loss = smoothed_cross_entropy if loss is losses.cross_entropy else loss
+        return Task(*sizes, loss, losses.brier, losses.error_rate)
+    if kind is Kind.LABELS:
         return Task(*sizes, loss, losses.binary_brier, losses.binary_error_rate)
-    is_regression = loss in REGRESSION_LOSSES
-    return Task(*sizes, loss, losses.squared_error if is_regression else loss, None)
+    return Task(*sizes, loss, loss if is_own else losses.squared_error, None)
+
+
+def with_trend(task: Task, data: PyTree, rows: np.ndarray | None = None) -> Task:
+    """For numbers, the task with the slopes of a ridge regression on these rows of `data`."""
+    if task.score is not losses.squared_error or not 0 < task.columns <= _MOST_WAVED_COLUMNS:
+        return task
+    rows = samples.take(np.arange(len(data[0])) if rows is None else rows, _TREND_ROWS)
+    x, y, *weights = (part[rows].astype(float) for part in data)
+    known = least_squares.moments(lambda x: x, x[:, :_TREND_INPUTS], y, *weights)
+    slopes = least_squares.solve(known)[0][:, : task.columns]
+    return dataclasses.replace(task, trend=slopes.astype(np.float32))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,7 +142,7 @@ def _unit_variance(noise: Array, activation: Activation) -> tuple[Array, Array]:
 
 
 def init(key: Key, recipe: Recipe, task: Task) -> MLP:
-    """An untrained network, in NumPy arrays. For Adam, its outputs start at zero."""
+    """An untrained network, in NumPy arrays. For Adam, its outputs start at the trend."""
     if task.solver != "adam":
         plain = (task.n_inputs, *recipe.hidden, task.n_outputs)
         return mlp.init(
@@ -140,6 +155,8 @@ def init(key: Key, recipe: Recipe, task: Task) -> MLP:
     stage = features.init(
         draws.fold(key, 0), task.n_inputs, task.columns, recipe.waves, recipe.frequency
     )
+    if task.trend is not None:  # zeros for a plain network, so that it shares the others' program
+        stage = dataclasses.replace(stage, trend=task.trend * np.float32(recipe.waves > 0))
     sizes = (task.n_inputs + len(stage.frequency), *recipe.hidden, task.n_outputs)
     net = mlp.init(
         draws.fold(key, 1), sizes, recipe.activations, initializer=_unit_variance, dtype=np.float32
@@ -164,7 +181,11 @@ def settings(recipe: Recipe, task: Task, net: MLP, steps: int | None) -> dict[st
         for layer in net.layers
     )
     stage = net.features and dataclasses.replace(
-        net.features, frequency=_FREQUENCY_RATE, phase=_PHASE_RATE, gain=_GAIN_RATE
+        net.features,
+        frequency=_FREQUENCY_RATE,
+        phase=_PHASE_RATE,
+        gain=_GAIN_RATE,
+        trend=None if net.features.trend is None else 0.0,
     )
     rate: Any = recipe.rate / 2  # the cycles' mean
     decay: Any = recipe.decay
@@ -246,4 +267,7 @@ def rescale_outputs(net: MLP, factor: Array, offset: Array = 0.0) -> MLP:
         return dataclasses.replace(rescale_outputs(net, factor), offset=tuple(offset.tolist()))
     changed = last.weights * np.reshape(factor, (-1, 1)), last.bias * factor + offset
     weights, bias = jax.tree.map(lambda array: array.astype(last.bias.dtype), changed)
+    if net.features is not None and net.features.trend is not None:
+        trend = (net.features.trend * np.reshape(factor, (-1, 1))).astype(bias.dtype)
+        net = dataclasses.replace(net, features=dataclasses.replace(net.features, trend=trend))
     return mlp.with_layer(net, -1, weights=weights, bias=bias)

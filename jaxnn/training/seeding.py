@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import blocks, checks, draws
+from jaxnn.core import blocks, checks, draws, samples
 from jaxnn.core.arrays import pad_rows, round_up
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree
@@ -32,7 +32,7 @@ _BATCH = 128
 
 def retina_for(images: np.ndarray) -> tuple[int, int]:
     """The size at which the typical pattern spans about 20 pixels."""
-    ink = neocognitron.ink(images[:: len(images) // 256 + 1].astype(np.float32)) ** 2 + 1e-12
+    ink = neocognitron.ink(samples.take(images, 256).astype(np.float32)) ** 2 + 1e-12
     variance = 0
     for profile in (ink.sum(axis=2), ink.sum(axis=1)):
         shares, places = profile / profile.sum(axis=1, keepdims=True), np.arange(profile.shape[1])

@@ -4,7 +4,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from jaxnn import distances
-from jaxnn.core import least_squares, scaling
+from jaxnn.core import least_squares
+from jaxnn.tabular import scales
 
 RNG = np.random.default_rng(0)
 nearest = jax.jit(distances.nearest, static_argnames=("gaps", "rank"))
@@ -54,7 +55,7 @@ def test_least_squares_agrees_with_numpy_and_its_estimate_with_fresh_rows():
 def test_a_range_ignores_one_wild_value_but_not_a_sparse_column():
     ages = np.r_[np.linspace(20, 70, 199), 455]
     pixels = np.r_[np.zeros(190), np.geomspace(1, 250, 10)]
-    fitted = scaling.by_range([ages, pixels])
+    fitted = scales.by_range([ages, pixels])
     assert fitted.factor == pytest.approx((1 / 50, 1 / 250))
     table = np.column_stack([ages, pixels])
     np.testing.assert_allclose(fitted.undo(fitted(table)), table, atol=1e-9)

@@ -7,7 +7,7 @@ import pytest
 
 import jaxnn
 from jaxnn import activations, estimators, mlp
-from jaxnn.core import scaling
+from jaxnn.tabular import scales
 from tests.helpers import KEY, blobs, call_rows, compiled
 
 NASTY = ['*/ #error "\\', "??/\n", "größe %s\0"]
@@ -49,7 +49,7 @@ def test_a_regressor_matches(name):
 def test_a_network_with_every_activation_matches():
     smooth = [name for name in activations.NAMES if name != "step"]
     net = mlp.init(KEY, (3, *[6] * len(smooth), 2), smooth, steepness=True)
-    net = dataclasses.replace(net, scaling=scaling.fit(list(X.T)))
+    net = dataclasses.replace(net, scaling=scales.by_quartiles(list(X.T)))
     np.testing.assert_allclose(
         call_rows(compiled(net).m_predict, X[4:], 2), mlp.apply(net, X[4:]), atol=1e-5
     )

@@ -2,6 +2,7 @@
 
 `fit` places the centres by competitive learning and solves for the output weights. `one_pass` makes
 every row a centre, as Specht's PNN and GRNN do. NumPy data is solved on the host, in its own type.
+Rows with equal inputs count as one when a width or a ridge is chosen, unless the data is traced.
 
 >>> import jax
 >>> x = np.linspace(0, 6, 200)[:, None]
@@ -11,19 +12,30 @@ True
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jaxnn.core import blocks, distances, least_squares
+from jaxnn.core import blocks, distances, least_squares, samples
 from jaxnn.core.arrays import as_floats, as_tables, namespace, product
-from jaxnn.core.records import Array, Key, PyTree
+from jaxnn.core.records import Array, Key, PyTree, is_traced
 from jaxnn.networks import competitive, rbf
 from jaxnn.networks.rbf import RBF
+from jaxnn.tabular import copies
 
 _WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)  # times the distance at which the centres' nearest tenth lie
 _JUDGED_ROWS = 4096
 _LEFT_OUT_ROWS, _NEIGHBOURS = 1024, 256
+_ROUGH_WIDTHS = np.geomspace(0.007, 1.1, 8)  # times the distance to those neighbours
+_FINE_WIDTHS = np.geomspace(0.7, 1 / 0.7, 5)
+_BLOCK_NUMBERS = 2**18
+
+
+def _merged(data: list[Array]) -> list[Array]:
+    if is_traced(data):
+        return data
+    return list(map(namespace(*data).asarray, copies.merged(*map(np.asarray, data))))
 
 
 def _moments(centers: Array, width: Array, data: list[Array]) -> least_squares.Moments:
@@ -31,26 +43,32 @@ def _moments(centers: Array, width: Array, data: list[Array]) -> least_squares.M
     return least_squares.moments(functools.partial(rbf.bumps, centers, widths), *data)
 
 
-def fit_outputs(centers: Any, data: PyTree, *, width: Any = None, ridge: Any = None) -> RBF:
+def fit_outputs(
+    centers: Any,
+    data: PyTree,
+    *,
+    width: Any = None,
+    ridge: Any = None,
+    judge: Callable[..., Any] = least_squares.cross_validate,
+) -> RBF:
     """The network on these centres that fits `(x, y)` or `(x, y, weights)` by least squares.
 
-    A `width` or `ridge` of None is chosen by generalised cross-validation.
+    A `width` or `ridge` of None is chosen by `judge`: by default, generalised cross-validation.
     """
     centers, *data = as_floats(centers, *as_tables(data))
+    data = _merged(data) if ridge is None or width is None else data
     if width is None:
-        xp, sample = namespace(centers), [part[:: len(part) // _JUDGED_ROWS + 1] for part in data]
-        reach = xp.quantile(
-            distances.squared(sample[0][:: len(sample[0]) // 256 + 1], centers), 0.1
-        )
+        xp, sample = namespace(centers), [samples.take(part, _JUDGED_ROWS) for part in data]
+        reach = xp.quantile(distances.squared(samples.take(sample[0], 256), centers), 0.1)
         reach = xp.maximum(reach, 1e-3 * xp.var(data[0], axis=0).sum()) ** 0.5
         widths = xp.asarray(_WIDTHS, centers.dtype) * xp.where(reach > 0, reach, 1)
-        errors = [
-            least_squares.cross_validate(_moments(centers, each, sample), ridge)[1]
-            for each in widths
-        ]
+        errors = [judge(_moments(centers, each, sample), ridge)[1] for each in widths]
         width = widths[xp.argmin(xp.stack(errors))]
     widths = namespace(centers).ones_like(centers[:, 0]) * width
-    return RBF(centers, widths, *least_squares.solve(_moments(centers, width, data), ridge))
+    known = _moments(centers, width, data)
+    return RBF(
+        centers, widths, *least_squares.solve(known, judge(known)[0] if ridge is None else ridge)
+    )
 
 
 def fit(key: Key, data: PyTree, *, units: int, width: Any = None, ridge: Any = None) -> RBF:
@@ -61,8 +79,8 @@ def fit(key: Key, data: PyTree, *, units: int, width: Any = None, ridge: Any = N
     return fit_outputs(namespace(x).asarray(centers.prototypes), data, width=width, ridge=ridge)
 
 
-def _leave_one_out_width(x: Array, y: Array) -> Array:
-    xp, rows = namespace(x), np.arange(len(x))[:: len(x) // _LEFT_OUT_ROWS + 1]
+def _leave_one_out_width(x: Array, y: Array, weights: Array) -> Array:
+    xp, rows = namespace(x), samples.rows(len(x), _LEFT_OUT_ROWS)
     count = min(len(x) - 1, _NEIGHBOURS)
     if not count:
         return xp.ones((), x.dtype)
@@ -76,15 +94,23 @@ def _leave_one_out_width(x: Array, y: Array) -> Array:
 
     table, nearest = blocks.over_rows(neighbours, xp.asarray(rows), blocks.rows_for(len(x)))
     reach = xp.mean(table) ** 0.5
-    widths = xp.where(reach > 0, reach, 1) * xp.asarray(np.geomspace(0.005, 1.5, 32), x.dtype)
-    beyond, targets = table - table.min(axis=1, keepdims=True), y[nearest]
+    beyond = (table - table.min(axis=1, keepdims=True)).astype(np.float32)
 
-    def error(_: None, width: Array) -> tuple[None, Array]:
-        shares = xp.exp(-xp.minimum(beyond / width**2, 80))[:, None]
-        guesses = product(shares / shares.sum(axis=2, keepdims=True), targets)[:, 0]
-        return None, ((guesses - y[rows]) ** 2).sum()
+    def best_of(widths: Array) -> Array:
+        precisions = (widths**-2.0).astype(np.float32)[None, :, None]
 
-    return widths[xp.argmin(blocks.scan(error, None, widths)[1])]
+        def errors(block: Array) -> Array:
+            shares = xp.exp(-xp.minimum(beyond[block][:, None] * precisions, 80)).astype(x.dtype)
+            shares *= weights[nearest[block]][:, None]
+            guesses = product(shares, y[nearest[block]]) / shares.sum(axis=2, keepdims=True)
+            own = xp.asarray(rows)[block]
+            return weights[own, None] * ((guesses - y[own, None]) ** 2).sum(axis=2)
+
+        size = max(_BLOCK_NUMBERS // (count * (len(widths) + y.shape[1])), 1)
+        return widths[blocks.over_rows(errors, xp.arange(len(rows)), size).sum(axis=0).argmin()]
+
+    rough = best_of(xp.where(reach > 0, reach, 1) * xp.asarray(_ROUGH_WIDTHS, x.dtype))
+    return best_of(rough * xp.asarray(_FINE_WIDTHS, x.dtype))
 
 
 def one_pass(data: PyTree, *, width: Any = None) -> RBF:
@@ -95,6 +121,6 @@ def one_pass(data: PyTree, *, width: Any = None) -> RBF:
     >>> rbf.apply(one_pass(([0.0, 2.0], [1.0, 3.0]), width=1.0), [[1.0]]).round(6).tolist()
     [[2.0]]
     """
-    x, y, _ = as_tables(data)
-    width = _leave_one_out_width(x, y) if width is None else width
+    x, y, _ = data = as_tables(data[:2])
+    width = _leave_one_out_width(*_merged(data)) if width is None else width
     return RBF(x, namespace(x).ones_like(x[:, 0]) * width, y.T, form="normalized")

@@ -1,4 +1,4 @@
-"""Encodes a table of mixed types as the float32 matrix that a network takes."""
+"""Encodes a table of mixed types as the matrix that a network takes."""
 
 import dataclasses
 import functools
@@ -8,77 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.core import scaling
+from jaxnn.core import samples
 from jaxnn.core.scaling import Scaling
-from jaxnn.estimators import cells
-from jaxnn.estimators.cells import GAP, Cells
+from jaxnn.tabular import cells, columns, copies, scales
+from jaxnn.tabular.cells import Cells
+from jaxnn.tabular.columns import NAME, NUMBER, Column
+from jaxnn.tabular.metrics import Metric
 
-NUMBER, DATE, NAME = "number", "date", "name"
-
-MOST_CATEGORIES = 256
 MOST_ENCODED_NUMBERS = 2**31
-_FEW_VALUES = 20
 _BLOCK_NUMBERS = 2**16
-
-
-@dataclasses.dataclass(frozen=True)
-class Column:
-    """How one column is read.
-
-    Attributes:
-        kind: "number", "date" or "name".
-        categories: the names that get an input of their own; "" stands for a gap.
-        flags_gaps: whether a number gets a second input that is 1 at its gaps.
-    """
-
-    kind: str
-    categories: tuple[str, ...] = ()
-    flags_gaps: bool = False
-
-    @property
-    def is_used(self) -> bool:
-        return self.kind != NAME or bool(self.categories)
-
-
-def _kind(column: Cells, texts: list[str]) -> str:
-    """The kind of a column of objects or text."""
-    filled = [text for text in texts if text != GAP]
-    if column.is_category:
-        return NAME
-    if filled and all(cells.parse(text, as_date=True) is not None for text in filled):
-        return DATE
-    numeric = [cells.parse(text.replace(",", ".")) is not None for text in filled]
-    if all(numeric) and not any(isinstance(value, str) for value in column.values):
-        return NUMBER
-    # Numbers with a little text, or with decimal commas, are numbers: reading them names the fault.
-    return NUMBER if sum(numeric) > max(_FEW_VALUES, 0.8 * len(filled)) else NAME
-
-
-def _categories(column: Cells, texts: list[str], codes: np.ndarray) -> tuple[str, ...]:
-    counts = np.bincount(codes)
-    if len(texts) > _FEW_VALUES and (counts == 1).sum() > len(codes) / 2:
-        warnings.warn(
-            f"Column {column.label} is left out: most of its values occur once, "
-            "as in identifiers or free text.",
-            stacklevel=2,
-        )
-        return ()
-    commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
-    return tuple(texts[i] for i in sorted(commonest) if counts[i] > 1 or len(texts) <= _FEW_VALUES)
-
-
-def _describe(column: Cells, flags: bool) -> tuple[Column, np.ndarray | None]:
-    """How to read a column, and its numbers if it has them."""
-    kind = DATE if column.values.dtype.kind == "M" else NUMBER
-    if column.is_category or column.values.dtype.kind not in "biufmM":
-        texts, codes = column.texts()
-        if (kind := _kind(column, texts)) == NAME:
-            return Column(NAME, _categories(column, texts, codes)), None
-    numbers = column.numbers(kind == DATE)
-    gaps = np.isnan(numbers)
-    if gaps.all():
-        return Column(NAME), None  # so that whatever it holds later is ignored
-    return Column(kind, flags_gaps=flags and bool(gaps.any())), numbers
+_FEW_UNKNOWN = 2  # rows with a new name are ordinary, even in a table of so few
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +29,7 @@ class TableEncoder:
         scaling: of the numbers and dates.
         keeps_gaps: whether a gap in numbers stays NaN instead, for a network that can skip it.
         dtype: of the outputs.
+        metric: maps the outputs on to the coordinates in which a network measures distance.
     """
 
     names: tuple[str, ...] | None
@@ -97,6 +37,7 @@ class TableEncoder:
     scaling: Scaling
     keeps_gaps: bool = False
     dtype: str = "float32"
+    metric: Metric | None = None
 
     @property
     def n_numbers(self) -> int:
@@ -150,13 +91,13 @@ class TableEncoder:
     def narrowed(self, outputs: np.ndarray) -> tuple["TableEncoder", np.ndarray]:
         """An encoder of only the columns behind these outputs, and which outputs it still has."""
         needed = np.isin(np.arange(len(self.columns)), self.sources[outputs])
-        columns = tuple(
+        read = tuple(
             column if is_needed else Column(NAME)
             for column, is_needed in zip(self.columns, needed, strict=True)
         )
         kept = np.flatnonzero(needed[self.sources])
         scaling = self.scaling.of(kept[kept < self.n_numbers])
-        return dataclasses.replace(self, columns=columns, scaling=scaling), kept
+        return dataclasses.replace(self, columns=read, scaling=scaling), kept
 
     @property
     def column_names(self) -> list[str]:
@@ -172,6 +113,12 @@ class TableEncoder:
         pairs = zip(self.scaling.center, self.scaling.factor, strict=True)
         factor = tuple(factor or 1 / (abs(center) or 1) for center, factor in pairs)
         return dataclasses.replace(self, scaling=dataclasses.replace(self.scaling, factor=factor))
+
+    def with_metric(
+        self, metric: Metric | None, x: np.ndarray
+    ) -> tuple["TableEncoder", np.ndarray]:
+        """An encoder with this metric, and what it makes of the rows that this one made `x` of."""
+        return dataclasses.replace(self, metric=metric), x if metric is None else metric(x)
 
     def _order(self, names: tuple[str, ...] | None) -> list[int] | None:
         """Where the fitted columns are among `names`; None if they stand as they did."""
@@ -206,9 +153,17 @@ class TableEncoder:
         start = -room.ctypes.data % 64 // room.itemsize
         return room[start : start + rows * width].reshape(rows, width)
 
-    def transform(self, table: Any, width: int | None = None) -> np.ndarray:
-        """Encodes `table`, adding columns of zeros up to `width`."""
-        order, width = self._order(cells.column_names(table)), width or self.n_outputs
+    def transform(self, table: Any, width: int | None = None, learns: bool = False) -> np.ndarray:
+        """Encodes `table`, adding columns of zeros up to `width`.
+
+        It warns of a column whose names are mostly unknown; or of any unknown one, if the model
+        `learns` from these rows and so will miss it.
+        """
+        encoded = self._encode(table, width or self.n_outputs, learns)
+        return encoded if self.metric is None else self.metric(encoded)
+
+    def _encode(self, table: Any, width: int, learns: bool) -> np.ndarray:
+        order = self._order(cells.column_names(table))
         block = max(_BLOCK_NUMBERS // len(self.columns), 256)
         is_numeric = order is None and self.n_numbers == len(self.columns)
         if is_numeric and (matrix := cells.plain_numbers(table)) is not None:
@@ -220,9 +175,7 @@ class TableEncoder:
         given = cells.read(table)
         pairs = list(zip(self.columns, [given[i] for i in order] if order else given, strict=True))
         out = self._allocate(len(given[0].values), width)
-        numbers = [
-            found.numbers(column.kind == DATE) for column, found in pairs if column.kind != NAME
-        ]
+        numbers = [column.numbers(found) for column, found in pairs if column.kind != NAME]
         for start in range(0, len(out) if numbers else 0, block):
             rows = slice(start, start + block)
             self._write_numbers(
@@ -230,11 +183,20 @@ class TableEncoder:
             )
         for (column, found), place in zip(pairs, self.places, strict=True):
             if column.categories:
-                texts, codes = found.texts()
-                place_of = {name: i for i, name in enumerate(column.categories, place.start)}
-                ones = np.array([place_of.get(text, -1) for text in texts])[codes]
-                out[ones >= 0, ones[ones >= 0]] = 1
+                which, is_unknown = column.category_numbers(found)
+                out[which >= 0, place.start + which[which >= 0]] = 1
+                if is_unknown.sum() > (0 if learns else max(len(out) / 2, _FEW_UNKNOWN)):
+                    _report_unknown(found, is_unknown)
         return out
+
+
+def _report_unknown(given: Cells, is_unknown: np.ndarray) -> None:
+    warnings.warn(
+        f"Column {given.label} has values that were unseen or rare when its categories were fixed, "
+        f"such as {str(given.values[is_unknown.argmax()])!r}, in {is_unknown.sum():,} of "
+        f"{len(is_unknown):,} rows. The model ignores them; only a new `fit` can learn them.",
+        stacklevel=3,
+    )
 
 
 def _marking_names(table: Any, nominal: Any) -> list[Cells]:
@@ -255,21 +217,61 @@ def _is_whole(matrix: np.ndarray) -> bool:
     return matrix.dtype.kind in "biuf" and bool(np.isfinite([matrix.min(), matrix.max()]).all())
 
 
+def _records(numbers: list[np.ndarray], y: np.ndarray | None, rows: int) -> np.ndarray:
+    """A number for each row, which copies share. Only measurements can tell copies from chance."""
+    levels = (len(np.unique(samples.take(values, 4096))) for values in numbers)
+    if all(count <= copies.FEW_LEVELS for count in levels):
+        return np.arange(rows)
+    targets = None if y is None else np.unique(y, return_inverse=True)[1].reshape(y.shape)
+    return copies.distinct_rows((numbers, targets))
+
+
+def _describe(
+    given: list[Cells], y: np.ndarray | None, flags_gaps: bool
+) -> tuple[tuple[Column, ...], list[np.ndarray]]:
+    """How to read each column, and the numbers of those that have any."""
+    described, numbers = {}, []
+    for place, one in enumerate(given):
+        if column := columns.as_measurements(one):
+            values = column.numbers(one)
+            gaps = np.isnan(values)
+            if gaps.all():
+                described[place] = Column(NAME)  # so that whatever it holds later is ignored
+                continue
+            described[place] = dataclasses.replace(
+                column, flags_gaps=flags_gaps and bool(gaps.any())
+            )
+            numbers.append(values)
+    records = functools.cache(lambda: _records(numbers, y, len(given[0].values)))
+    read = (
+        described.get(place) or columns.as_names(one, records) for place, one in enumerate(given)
+    )
+    return tuple(read), numbers
+
+
 def fit(
     table: Any,
-    scale: Callable[[list[np.ndarray]], Scaling] = scaling.fit,
+    scale: Callable[[list[np.ndarray]], Scaling] = scales.by_quartiles,
+    *,
+    y: np.ndarray | None = None,
     nominal: Any = None,
     keeps_gaps: bool = False,
     dtype: str = "float32",
 ) -> TableEncoder:
-    """Works out how to read each column of `table`."""
-    if isinstance(table, np.ndarray) and nominal is None and _is_whole(table):
-        columns, numbers = (Column(NUMBER),) * table.shape[1], tuple(table.T)
+    """Works out how to read each column of `table`.
+
+    Args:
+        table: a frame or a matrix.
+        scale: one of `scales`, for the numbers.
+        y: the target, which only helps to tell copies of a row from other rows.
+        nominal: the names or numbers of further columns that hold categories.
+        keeps_gaps, dtype: as in `TableEncoder`.
+    """
+    if type(table) is np.ndarray and nominal is None and _is_whole(table):
+        read, numbers = (Column(NUMBER),) * table.shape[1], list(table.T)
     else:
-        described = (_describe(one, not keeps_gaps) for one in _marking_names(table, nominal))
-        columns, numbers = zip(*described, strict=True)
-    fitted = scale([n for n in numbers if n is not None])
-    encoder = TableEncoder(cells.column_names(table), columns, fitted, keeps_gaps, dtype)
+        read, numbers = _describe(_marking_names(table, nominal), y, not keeps_gaps)
+    encoder = TableEncoder(cells.column_names(table), read, scale(numbers), keeps_gaps, dtype)
     if not encoder.n_outputs:
         raise ValueError("X has no usable column: all are empty, identifiers or free text.")
     return encoder

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from jaxnn.estimators import tables
+from jaxnn.tabular import columns, encoding
 
 COLUMNS = {
     "size": [1.0, 2.0, None, 4.0, 5.0, 3.0],
@@ -38,17 +38,17 @@ FORMS = {
 
 
 def encode(table):
-    return tables.fit(table).transform(table)
+    return encoding.fit(table).transform(table)
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_hand_worked_matrix(form):
     assert encode(FORMS[form]).tolist() == EXPECTED
-    assert tables.fit(FRAME).transform(FORMS[form]).tolist() == EXPECTED
+    assert encoding.fit(FRAME).transform(FORMS[form]).tolist() == EXPECTED
 
 
 def test_output_names():
-    assert tables.fit(FRAME).output_names == [
+    assert encoding.fit(FRAME).output_names == [
         "size",
         "sold",
         "size missing",
@@ -69,7 +69,7 @@ def test_number_types_and_layouts_agree_and_stay_untouched(dtype):
 @pytest.mark.parametrize("names", [["a", "b"], [0, 1]])
 def test_columns_are_matched_by_name(names):
     frame = pd.DataFrame([[1, 10], [2, 40], [4, 20]], columns=names)
-    encoder = tables.fit(frame)
+    encoder = encoding.fit(frame)
     np.testing.assert_array_equal(encoder.transform(frame[names[::-1]]), encoder.transform(frame))
     with pytest.raises(ValueError, match=rf"Missing: \['{names[1]}'\]. Not seen at fit: \['new'\]"):
         encoder.transform(frame[names[:1]].assign(new=1))
@@ -77,11 +77,11 @@ def test_columns_are_matched_by_name(names):
 
 def test_what_is_new_at_prediction_is_neutral():
     row = pd.DataFrame({"size": [3], "colour": ["green"], "sold": [None], "empty": ["full"]})
-    assert not tables.fit(FRAME).transform(row).any()
+    assert not encoding.fit(FRAME).transform(row).any()
 
 
 def test_a_category_is_the_same_as_an_integer_or_a_float():
-    encoder = tables.fit(pd.DataFrame({"code": pd.Categorical([7, 8])}))
+    encoder = encoding.fit(pd.DataFrame({"code": pd.Categorical([7, 8])}))
     assert encoder.transform(pd.DataFrame({"code": [8.0, np.nan, 7.0]})).tolist() == [
         [0, 1],
         [0, 0],
@@ -123,8 +123,8 @@ def test_identifiers_and_free_text_are_left_out_by_name():
 
 def test_of_5000_categories_the_commonest_are_kept():
     names = [f"c{i}" for i in range(5000)] * 2 + ["c4999"] * 5
-    encoder = tables.fit(pd.DataFrame({"name": names}))
-    assert encoder.n_outputs == tables.MOST_CATEGORIES and "name = c4999" in encoder.output_names
+    encoder = encoding.fit(pd.DataFrame({"name": names}))
+    assert encoder.n_outputs == columns.MOST_CATEGORIES and "name = c4999" in encoder.output_names
 
 
 def test_numbers_saved_as_text_are_numbers():
@@ -154,4 +154,4 @@ def test_a_column_that_cannot_be_read_is_named(values, message):
 def test_a_table_past_the_limit_is_refused_before_allocating():
     huge = np.broadcast_to(np.int8(1), (2**21 + 1, 1024))
     with pytest.raises(ValueError, match="beyond the limit"):
-        tables.fit(huge[:2]).transform(huge)
+        encoding.fit(huge[:2]).transform(huge)

@@ -1,0 +1,81 @@
+"""Points between the rows, with the values that a sound fit may take there.
+
+A few Gaussians can meet every row and still swing widely between them. A regularised network with
+many centres does not, so it serves as a reference: a fit is held near it at the probes.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxnn.core import blocks, distances, least_squares, samples
+from jaxnn.networks import rbf
+from jaxnn.structure import hybrid
+from jaxnn.tabular import scales
+
+_MOST_CENTERS, _MOST_ROWS, _PROBES = 256, 4096, 2048
+_NEIGHBOURS = 8
+_SECOND_WIDTH = 0.7
+
+
+_fit = functools.partial(hybrid.fit_outputs, judge=least_squares.maximise_evidence)
+
+
+class Reference:
+    """A regularised fit to `y`. `noise` is the deviation of each output about it."""
+
+    def __init__(self, x: np.ndarray, y: np.ndarray, most_rows: int = _MOST_ROWS) -> None:
+        self._center, self._spread = scales.moments(y)
+        self.x, self.y = samples.take(x, most_rows), samples.take(y, most_rows)
+        self._data = self.x, (self.y - self._center) / np.where(self._spread > 0, self._spread, 1)
+        self._net = _fit(samples.take(np.unique(x, axis=0), _MOST_CENTERS), self._data)
+        self.residuals = self.y - self(self.x)
+        self.noise = np.sqrt(np.mean(self.residuals**2, axis=0))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return rbf.apply(self._net, x) * self._spread + self._center
+
+    def doubt(self, x: np.ndarray) -> np.ndarray:
+        """How far a fit with narrower units differs at these points."""
+        width = _SECOND_WIDTH * self._net.widths[0]
+        second = _fit(self._net.centers, self._data, width=width)
+        return np.abs(rbf.apply(second, x) - rbf.apply(self._net, x)) * self._spread
+
+
+class Probes(NamedTuple):
+    """Points, the reference's values there, and how far from those a fit may be."""
+
+    x: np.ndarray
+    y: np.ndarray
+    bounds: np.ndarray
+
+    def misses(self, net: rbf.RBF) -> np.ndarray:
+        """The miss at each probe, as a multiple of its bound."""
+        return np.abs(rbf.apply(net, self.x) - self.y).max(axis=1) / self.bounds
+
+
+def _nearest(points: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
+    def look(rows: np.ndarray) -> np.ndarray:
+        return np.argpartition(distances.squared(rows, x), count - 1, axis=1)[:, :count]
+
+    return blocks.over_rows(look, points, blocks.rows_for(len(x)))
+
+
+def _points(rng: np.random.Generator, x: np.ndarray) -> np.ndarray:
+    """Each column from a row, moved towards one of its neighbours or as far away from it."""
+    rows = x[rng.integers(len(x), size=_PROBES)]
+    neighbours = _nearest(rows, x, min(_NEIGHBOURS, len(x)))
+    others = x[neighbours[np.arange(_PROBES), rng.integers(neighbours.shape[1], size=_PROBES)]]
+    low, high = x.min(axis=0), x.max(axis=0)
+    is_graded = ((x != low) & (x != high)).any(axis=0)
+    steps = rng.uniform(-1.5, 1, rows.shape) * (others - rows)
+    return np.where(is_graded, np.clip(rows + steps, low, high), others)
+
+
+def make(rng: np.random.Generator, reference: Reference, epsilon: float) -> Probes:
+    """Probes at which a fit may miss the reference by `epsilon`, and by all that is in doubt."""
+    points = _points(rng, reference.x)
+    nearby = np.abs(reference.residuals)[_nearest(points, reference.x, 1)[:, 0]]
+    slack = 3 * reference.noise + nearby + reference.doubt(points)
+    return Probes(points, reference(points), 2 * epsilon + slack.max(axis=1))
