@@ -87,11 +87,12 @@ def cross_validate(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
 def maximise_evidence(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
     """Like `cross_validate`, by minus twice the log marginal likelihood (MacKay, 1992).
 
-    It is the better judge where nearly as many weights as rows are needed.
+    It does not fall for huge weights that cancel on the rows and swing between them.
     """
     xp, (ridges, strengths, pulls) = namespace(known.xx), _spectrum(known, ridge)
     left = known.yy - (pulls / (strengths + ridges[:, None])).sum(axis=1)
-    costs = (known.count - 1) * xp.log(xp.maximum(left, 1e-14 * known.yy + 1e-30))
+    rounding = 16 * float(np.finfo(left.dtype).eps) * known.yy + 1e-30
+    costs = (known.count - 1) * xp.log(xp.maximum(left, rounding))
     costs += xp.log1p(strengths / ridges[:, None]).sum(axis=1)
     return ridges[xp.argmin(costs)], costs.min()
 

@@ -106,14 +106,17 @@ class TableEstimator(Estimator):
         used = np.flatnonzero([column.is_used for column in self.encoder_.columns])
         return self.feature_names_in_[used] if hasattr(self, "feature_names_in_") else used
 
-    def _fit_encoder(self, given: Examples) -> TableEncoder:
-        return encoding.fit(
+    def _fit_encoder(self, given: Examples, is_whole: bool = True) -> TableEncoder:
+        """For the whole table, or else for a first batch, which need not show all that is usual."""
+        encoder = encoding.fit(
             given.table,
             scales.by_range if self._by_distance else scales.by_quartiles,
             y=given.y,
             nominal=getattr(self, "categorical_features", None),
+            sets_fences=is_whole and given.y is not None,
             dtype=self._dtype,
         )
+        return encoder if is_whole else encoder.keeping_constants()
 
     def _adopt(self, table: Any, encoder: TableEncoder, **fitted: Any) -> None:
         """`_replace`, with the attributes that describe the table."""

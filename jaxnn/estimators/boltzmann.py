@@ -98,7 +98,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableE
             raise ValueError("Binary units need values from 0 to 1. Rescale X, or use 'gaussian'.")
         if gaussian := self.visible == "gaussian" or not is_binary:
             encoder = encoding.fit(
-                table, functools.partial(_scaling, gaussian=True), keeps_gaps=True
+                table, functools.partial(_scaling, gaussian=True), sets_fences=True, keeps_gaps=True
             )
             x = encoder.transform(table)
         if np.isnan(x.min()):

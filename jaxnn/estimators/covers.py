@@ -20,9 +20,9 @@ _FORMS = {"sum": "refit", "normalized": "smooth", "winner": "etalon"}
 
 
 class _Cover(Radial):
-    def _fit_encoder(self, given: Examples) -> TableEncoder:
+    def _fit_encoder(self, given: Examples, is_whole: bool = True) -> TableEncoder:
         etalons.check_rows(len(given.y))
-        return super()._fit_encoder(given)
+        return super()._fit_encoder(given, is_whole)
 
 
 @parameters

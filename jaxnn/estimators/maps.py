@@ -22,7 +22,7 @@ _nearest = BoundedJit(nearest)
 def _read(table: Any, sample_weight: Any, keeps_gaps: bool) -> tuple[Any, ...]:
     """The rows that have any weight, their encoder, their encoding and their weights."""
     given = examples.of_table(cells.as_table(table), sample_weight=sample_weight)
-    encoder = encoding.fit(given.table, scales.alike, keeps_gaps=keeps_gaps)
+    encoder = encoding.fit(given.table, scales.alike, sets_fences=True, keeps_gaps=keeps_gaps)
     return given.table, encoder, encoder.transform(given.table), given.relative_weights
 
 

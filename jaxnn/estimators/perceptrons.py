@@ -173,7 +173,7 @@ class BaseMLP(Ensemble):
         if started:
             encoder, target = self.encoder_, self.target_
         else:
-            encoder = self._fit_encoder(examples).keeping_constants()
+            encoder = self._fit_encoder(examples, is_whole=False)
             target = self._fit_target(examples, classes)
         if isinstance(target, Numbers):
             target = target.keeping_constants()

@@ -57,12 +57,15 @@ def _with_logits(net: RBF, data: Data, target: Target) -> RBF:
         )
     assert net.bias is not None
     offset = 0.5 * isinstance(target, Labels)
-    return dataclasses.replace(net, weights=factor * net.weights, bias=factor * (net.bias - offset))
+    slopes = None if net.slopes is None else factor * net.slopes
+    return dataclasses.replace(
+        net, weights=factor * net.weights, bias=factor * (net.bias - offset), slopes=slopes
+    )
 
 
 def _refined(key: Key, net: RBF, data: Data, target: Target, epochs: int) -> RBF:
     objective, steps = losses.supervised(rbf.apply, target.loss), epochs * -(-len(data[0]) // 64)
-    scales = RBF(net.widths[0], net.widths[0], 3.0, 3.0)
+    scales = RBF(net.widths[0], net.widths[0], 3.0, 3.0, slopes=None if net.slopes is None else 3.0)
     rate = schedules.cosine(0.005, steps)
     run = backprop.fit(
         key, objective, net, data, epochs=epochs, batch_size=64, rate=rate, rate_scales=scales
@@ -77,8 +80,9 @@ class BaseRBF(Radial):
     Args:
         n_centers: "auto" is 6 times the root of the number of rows, up to half of them or 512.
         width: the distance at which a unit falls to 1/e.
-        alpha: the ridge on the output weights. "auto" picks it, and the width, by generalised
-            cross-validation.
+        alpha: the ridge on the output weights. "auto" picks it, and the width, as those
+            under which the data is likeliest.
+        linear: whether the inputs also lead straight to the outputs, which carries a trend.
         refine_epochs: of backpropagation through the centres, widths and weights, afterwards.
         random_state: fixes the result.
     """
@@ -87,6 +91,7 @@ class BaseRBF(Radial):
     _: dataclasses.KW_ONLY
     width: float | str = "auto"
     alpha: float | str = "auto"
+    linear: bool = True
     refine_epochs: int = 0
     random_state: Any = None
 
@@ -104,11 +109,13 @@ class BaseRBF(Radial):
         epochs = self._count("refine_epochs", least=0)
         checks.check_size(units, MOST_CENTERS, "centres", "Memory grows as their square.")
         width, ridge = self._automatic("width"), self._automatic("alpha", positive=False)
-        # Cross-validation needs enough rows, and would not notice those of very little weight.
+        # The choice of a ridge needs enough rows, and would not notice those of very little weight.
         is_lopsided = bool(weights) and weights[0].max() > 1e3 * weights[0][weights[0] > 0].min()
         if ridge is None and (epochs or is_lopsided or rows < 16):
             ridge = _REFINED_RIDGE
-        net = hybrid.fit(draws.fold(key, 0), table, units=units, width=width, ridge=ridge)
+        net = hybrid.fit(
+            draws.fold(key, 0), table, units=units, width=width, ridge=ridge, linear=self.linear
+        )
         if not isinstance(target, Numbers):
             net = _with_logits(net, data, target)
         if epochs:

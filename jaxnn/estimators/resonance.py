@@ -74,8 +74,7 @@ class BaseART(TableEstimator):
     def _encoder(self, given: Examples, whole: bool) -> TableEncoder:
         if hasattr(self, "network_") and not whole:
             return self.encoder_
-        encoder = self._fit_encoder(given)
-        return encoder if whole else encoder.keeping_constants()
+        return self._fit_encoder(given, whole)
 
     def _keep(self, table: Any, encoder: TableEncoder, whole: bool, **fitted: Any) -> Self:
         if hasattr(self, "network_") and not whole:

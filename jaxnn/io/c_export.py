@@ -83,6 +83,10 @@ def _encoded(source: Source, encoder: Any, used: np.ndarray) -> list[str]:
                 wanted = source.table(used[places] - encoder.places[i].start, "int") + "[i]"
             each = f"for (int i = 0; i < {len(places)}; i++)"
             lines += [f"{each} z[{places[0]} + i] = {chosen} == {wanted};"]
+        if column.fences and len(own := np.flatnonzero(columns == i)):
+            low, high = column.fences
+            gap = " ".join(f"z[{place}] = {int(place >= len(numbers))};" for place in own)
+            lines += [f"if (x[{i}] < {low!r} || x[{i}] > {high!r}) {{ {gap} }}"]
     return lines
 
 

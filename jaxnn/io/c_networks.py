@@ -167,6 +167,9 @@ def _radial(source: Source, net: RBF) -> list[str]:
             [f"{each} y[o] /= total;"],
         ),
     }[net.form]
+    if net.slopes is not None:
+        slope = f"{source.table(net.slopes)}[o * {inputs} + i]"
+        finish += [f"{each} for (int i = 0; i < {inputs}; i++) y[o] += {slope} * {scaled};"]
     return [
         *start,
         f"{each} y[o] = 0;",

@@ -18,8 +18,8 @@ _WAVE_GAIN = 0.3
 class Features:
     """The stage's weights. Its outputs are the inputs, then each wave of the first `columns`.
 
-    Waves turn back beyond the data, and would take a trend with them. So `trend`, shaped (outputs,
-    columns), may lead from those inputs straight to the network's outputs.
+    Waves turn back beyond the data, and would take a trend with them. So `trend` may lead from
+    those inputs straight to the network's outputs. It is flat, so that weight decay spares it.
     """
 
     frequency: Array
@@ -31,6 +31,11 @@ class Features:
     @property
     def waves(self) -> int:
         return self.frequency.shape[-1] // max(self.columns, 1)
+
+    @property
+    def slopes(self) -> Array | None:
+        """The trend, shaped (outputs, columns)."""
+        return None if self.trend is None else self.trend.reshape(-1, self.columns)
 
 
 def init(key: Key, n_inputs: int, columns: int, waves: int, frequency: float) -> Features:

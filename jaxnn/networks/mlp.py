@@ -256,7 +256,7 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
         h = h[net.used_inputs]
     trend = None
     if (stage := net.features) is not None:
-        trend = None if stage.trend is None else stage.trend @ h[: stage.columns]
+        trend = None if (slopes := stage.slopes) is None else slopes @ h[: stage.columns]
         h = features.apply(stage, h)
 
     signals = []

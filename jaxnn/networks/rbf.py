@@ -34,6 +34,7 @@ class RBF:
         scales: multiply the inputs; None for 1.
         form: "sum" adds the weighted outputs of the units; "normalized" divides that by their
             plain sum; "winner" gives the weights of the most active unit.
+        slopes: of a linear part that is added, shaped (outputs, inputs); or None.
     """
 
     centers: Array
@@ -42,6 +43,7 @@ class RBF:
     bias: Array | None = None
     scales: Array | None = None
     form: str = static(default="sum")
+    slopes: Array | None = None
 
 
 def depths(centers: Array, widths: Array, x: Array) -> Array:
@@ -74,6 +76,7 @@ def _outputs(net: RBF, x: Array) -> Array:
     table = table if net.scales is None else table * net.scales[None]
     size = blocks.rows_for(len(net.centers))
     y = blocks.over_rows(functools.partial(_combined, net), table, size)
+    y = y if net.slopes is None else y + product(table, net.slopes.T)
     return (y if net.bias is None else y + net.bias[None]).reshape(*x.shape[:-1], -1)
 
 

@@ -81,7 +81,7 @@ class Teacher:
             if net.features is not None:
                 waves = squares[len(total) :].reshape(net.features.waves, -1).sum(axis=0)
                 total[: len(waves)] += waves * x[:, : len(waves)].var(axis=0).clip(max=0.5)
-                if (trend := net.features.trend) is not None:
+                if (trend := net.features.slopes) is not None:
                     direct[: len(waves)] = (trend**2).sum(axis=0) * x[:, : len(waves)].var(axis=0)
         # What the trend carries, the layers had no need to learn.
         total = np.maximum(total, total.max() * np.sqrt(direct / (direct.max() or 1)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.core import checks, draws, samples
+from jaxnn.core import checks, draws, least_squares, samples
 from jaxnn.core.records import Key
 from jaxnn.networks import rbf
 from jaxnn.networks.rbf import RBF
@@ -16,6 +16,7 @@ from jaxnn.tabular import scales
 FORMS = ("auto", "etalon", "smooth", "refit")
 _SAFE = 1 - 1e-7  # leaves room for the rounding of a blend
 _GUARDED_FITS = 3
+_MODEST_RIDGE = 1e-6
 _DENOISED_ROWS = 2048
 _OF_NOISE, _OF_SPREAD = 0.4, 0.1
 
@@ -94,11 +95,11 @@ def _candidates(key: Key, x: np.ndarray, y: np.ndarray, epsilon: float, form: st
 
 
 def _in_units(cover: Cover, units: np.ndarray) -> Cover:
-    net = cover.network
+    net, column = cover.network, units[:, None]
     bias = None if net.bias is None else net.bias * units
-    return Cover(
-        dataclasses.replace(net, weights=net.weights * units[:, None], bias=bias), cover.rows
-    )
+    slopes = None if net.slopes is None else net.slopes * column
+    net = dataclasses.replace(net, weights=net.weights * column, bias=bias, slopes=slopes)
+    return Cover(net, cover.rows)
 
 
 def _fewest(covers: list[Cover], x: np.ndarray, y: np.ndarray, epsilon: Any, form: str) -> Cover:
@@ -151,11 +152,19 @@ def approximate(key: Key, x: Any, y: Any, epsilon: Any, *, form: str = "auto") -
     return _fewest([_in_units(cover, units) for cover in covers], x, y, epsilon, form)
 
 
+def _beside_a_line(key: Key, x: np.ndarray, y: np.ndarray) -> Cover | None:
+    """A linear part, and Gaussians of modest weights that bring it within 1 of every row."""
+    slopes, _ = least_squares.solve(least_squares.moments(lambda rows: rows, x, y))
+    left, bounds = y - x @ slopes.T, np.ones(len(x))
+    found = refit.fit(draws.generator(key), x, left, bounds, len(x) + 8, ridge=_MODEST_RIDGE)
+    return found and Cover(dataclasses.replace(found[0], slopes=slopes), found[1])
+
+
 def regress(key: Key, x: Any, y: Any, *, form: str = "auto") -> Cover:
     """A network on few rows that follows the trend of `y`, and not its noise.
 
     It covers a regularised fit to `y`, within a tenth of each output's deviation or, if that
-    is more, within 0.4 of its noise.
+    is more, within 0.4 of its noise. The form is "refit" with a linear part, unless another is asked for.
 
     Args:
         key, x, y, form: as in `approximate`.
@@ -175,6 +184,9 @@ def regress(key: Key, x: Any, y: Any, *, form: str = "auto") -> Cover:
     units = np.maximum(_OF_NOISE * reference.noise, _OF_SPREAD * spread)
     units[units == 0] = 1
     rows = samples.rows(len(x), _DENOISED_ROWS)
+    rows = rows[etalons.distinct(x[rows])[0]]
     x, trend = x[rows], reference(x[rows]) / units
-    found = _fewest(_candidates(key, x, trend, 1.0, form), x, trend, 1.0, form)
+    found = _beside_a_line(key, x, trend) if form in ("auto", "refit") else None
+    form = "smooth" if form == "auto" else form
+    found = found or _fewest(_candidates(key, x, trend, 1.0, form), x, trend, 1.0, form)
     return _in_units(Cover(found.network, rows[found.rows]), units)

@@ -11,8 +11,6 @@ Rows with equal inputs count as one when a width or a ridge is chosen, unless th
 True
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +23,7 @@ from jaxnn.networks.rbf import RBF
 from jaxnn.tabular import copies
 
 _WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)  # times the distance at which the centres' nearest tenth lie
+_LINEAR_GAIN = 0.7  # an input's deviation as the ridge sees it, beside a unit's output of up to 1
 _JUDGED_ROWS = 4096
 _LEFT_OUT_ROWS, _NEIGHBOURS = 1024, 256
 _ROUGH_WIDTHS = np.geomspace(0.007, 1.1, 8)  # times the distance to those neighbours
@@ -38,45 +37,67 @@ def _merged(data: list[Array]) -> list[Array]:
     return list(map(namespace(*data).asarray, copies.merged(*map(np.asarray, data))))
 
 
-def _moments(centers: Array, width: Array, data: list[Array]) -> least_squares.Moments:
-    widths = namespace(centers).ones_like(centers[:, 0]) * width
-    return least_squares.moments(functools.partial(rbf.bumps, centers, widths), *data)
+def _moments(centers: Array, width: Array, gain: Any, data: list[Array]) -> least_squares.Moments:
+    """Of the units' outputs, and unless `gain` is None of the inputs times that too."""
+    xp = namespace(centers)
+    widths = xp.ones_like(centers[:, 0]) * width
+
+    def design(x: Array) -> Array:
+        outputs = rbf.bumps(centers, widths, x)
+        return outputs if gain is None else xp.concatenate([outputs, gain * x], axis=1)
+
+    return least_squares.moments(design, *data)
 
 
 def fit_outputs(
-    centers: Any,
-    data: PyTree,
-    *,
-    width: Any = None,
-    ridge: Any = None,
-    judge: Callable[..., Any] = least_squares.cross_validate,
+    centers: Any, data: PyTree, *, width: Any = None, ridge: Any = None, linear: bool = False
 ) -> RBF:
-    """The network on these centres that fits `(x, y)` or `(x, y, weights)` by least squares.
+    """The network on these centres that fits the data by least squares.
 
-    A `width` or `ridge` of None is chosen by `judge`: by default, generalised cross-validation.
+    Args:
+        centers: shaped (units, inputs).
+        data: `(x, y)` or `(x, y, weights)`.
+        width: of every unit; None for the one under which the data is likeliest.
+        ridge: on the output weights; None likewise.
+        linear: whether the inputs also lead straight to the outputs. A trend then goes on beyond
+            the centres, and the units need not swing to make it.
+
+    Returns:
+        An `rbf.RBF` of the form "sum".
+
+    >>> x = np.arange(9.0)[:, None]
+    >>> rbf.apply(fit_outputs(x[::4], (x, 2 * x), linear=True), [[20.0]]).round().tolist()
+    [[40.0]]
     """
     centers, *data = as_floats(centers, *as_tables(data))
     data = _merged(data) if ridge is None or width is None else data
+    xp, sample = namespace(centers), [samples.take(part, _JUDGED_ROWS) for part in data]
+    variance = xp.var(sample[0], axis=0).mean()
+    gain = _LINEAR_GAIN / xp.where(variance > 0, variance, 1) ** 0.5 if linear else None
     if width is None:
-        xp, sample = namespace(centers), [samples.take(part, _JUDGED_ROWS) for part in data]
         reach = xp.quantile(distances.squared(samples.take(sample[0], 256), centers), 0.1)
-        reach = xp.maximum(reach, 1e-3 * xp.var(data[0], axis=0).sum()) ** 0.5
+        reach = xp.maximum(reach, 1e-3 * variance * centers.shape[1]) ** 0.5
         widths = xp.asarray(_WIDTHS, centers.dtype) * xp.where(reach > 0, reach, 1)
-        errors = [judge(_moments(centers, each, sample), ridge)[1] for each in widths]
-        width = widths[xp.argmin(xp.stack(errors))]
-    widths = namespace(centers).ones_like(centers[:, 0]) * width
-    known = _moments(centers, width, data)
+        costs = [
+            least_squares.maximise_evidence(_moments(centers, each, gain, sample), ridge)[1]
+            for each in widths
+        ]
+        width = widths[xp.argmin(xp.stack(costs))]
+    known, units = _moments(centers, width, gain, data), len(centers)
+    ridge = least_squares.maximise_evidence(known)[0] if ridge is None else ridge
+    weights, bias = least_squares.solve(known, ridge)
+    slopes = None if gain is None else gain * weights[:, units:]
     return RBF(
-        centers, widths, *least_squares.solve(known, judge(known)[0] if ridge is None else ridge)
+        centers, xp.ones_like(centers[:, 0]) * width, weights[:, :units], bias, slopes=slopes
     )
 
 
-def fit(key: Key, data: PyTree, *, units: int, width: Any = None, ridge: Any = None) -> RBF:
-    """Places `units` centres on the inputs of `data`, then does as `fit_outputs`."""
+def fit(key: Key, data: PyTree, *, units: int, **settings: Any) -> RBF:
+    """Places `units` centres on the inputs of `data`, then calls `fit_outputs` with `settings`."""
     x, _, weights = data = as_tables(data)
     layer = competitive.init(key, x, units, weights)
     centers = competitive.fit(key, layer, x, weights=weights, steps=20)
-    return fit_outputs(namespace(x).asarray(centers.prototypes), data, width=width, ridge=ridge)
+    return fit_outputs(namespace(x).asarray(centers.prototypes), data, **settings)
 
 
 def _leave_one_out_width(x: Array, y: Array, weights: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.core import blocks, distances, least_squares, samples
+from jaxnn.core import blocks, distances, samples
 from jaxnn.networks import rbf
 from jaxnn.structure import hybrid
 from jaxnn.tabular import scales
@@ -19,7 +19,7 @@ _NEIGHBOURS = 8
 _SECOND_WIDTH = 0.7
 
 
-_fit = functools.partial(hybrid.fit_outputs, judge=least_squares.maximise_evidence)
+_fit = functools.partial(hybrid.fit_outputs, linear=True)
 
 
 class Reference:

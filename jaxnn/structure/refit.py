@@ -14,7 +14,7 @@ from jaxnn.networks import rbf
 from jaxnn.networks.rbf import RBF
 
 MOST_UNITS = 1024
-_RIDGE = 1e-14  # keeps the weights below about 1e7 times the bound
+RIDGE = 1e-14  # keeps the weights below about 1e7 times the bound
 _SAFE = 1 - 1e-5  # leaves room for the rounding of sums with such weights
 _MOST_NUMBERS = 2**25  # rows times units
 _POOL_NUMBERS = 2**20
@@ -36,6 +36,7 @@ class Fit:
     design: np.ndarray
     goal: np.ndarray
     focus: np.ndarray
+    ridge: float
 
     @functools.cached_property
     def weighted(self) -> np.ndarray:
@@ -44,7 +45,7 @@ class Fit:
     @functools.cached_property
     def gram(self) -> np.ndarray:
         gram = self.weighted @ self.weighted.T
-        return gram + _RIDGE * gram.trace() * np.eye(len(gram))
+        return gram + self.ridge * gram.trace() * np.eye(len(gram))
 
     @functools.cached_property
     def whitener(self) -> np.ndarray:
@@ -74,7 +75,7 @@ class Fit:
 
     def keeping(self, units: np.ndarray) -> "Fit":
         design = self.design[np.r_[0, units + 1]]
-        return Fit(self.rows[units], self.widths[units], design, self.goal, self.focus)
+        return Fit(self.rows[units], self.widths[units], design, self.goal, self.focus, self.ridge)
 
     def refocused(self) -> "Fit":
         focus = self.focus * (self.worst + 1e-9) ** 1.5
@@ -151,7 +152,7 @@ class _Supply:
             chosen.append(best)
         design = np.vstack([fit.design, outputs[chosen]])
         rows, widths = np.r_[fit.rows, rows[chosen]], np.r_[fit.widths, widths[chosen]]
-        return Fit(rows, widths, design, fit.goal, fit.focus)
+        return Fit(rows, widths, design, fit.goal, fit.focus, fit.ridge)
 
 
 def _grown(fit: Fit, supply: _Supply, most: int) -> Fit | None:
@@ -205,17 +206,18 @@ def fit(
     bounds: np.ndarray,
     most: int,
     n_rows: int | None = None,
+    ridge: float = RIDGE,
 ) -> tuple[RBF, np.ndarray] | None:
     """A network within `bounds` of each row of `y`, and its rows; None if `most` units fail.
 
-    Only the first `n_rows` may be centres.
+    Only the first `n_rows` may be centres. A larger `ridge` keeps the weights smaller.
     """
     reach = float(np.linalg.norm(np.ptp(x, axis=0))) or 1.0
     supply = _Supply(x, n_rows or len(x), (reach / len(x) ** (1 / x.shape[1]) / 30, 2 * reach), rng)
     middle = y.mean(0)
     unit = bounds.max()
     design, goal = unit / bounds[None], (y - middle).T / bounds
-    empty = Fit(np.zeros(0, int), np.zeros(0), design, goal, np.full(len(x), 1 / len(x)))
+    empty = Fit(np.zeros(0, int), np.zeros(0), design, goal, np.full(len(x), 1 / len(x)), ridge)
     found = _attempt(empty, supply, min(most, MOST_UNITS, _MOST_NUMBERS // len(x)))
     if found is None:
         return None

@@ -40,7 +40,8 @@ class Cells:
         codes = np.array([places.setdefault(text, len(places)) for text in printed], int)
         for text in places.keys() & PRINTED_GAPS:
             rows = np.flatnonzero(codes == places[text])
-            codes[rows[are_gaps(self.values[rows])]] = places.setdefault(GAP, len(places))
+            if len(gaps := rows[are_gaps(self.values[rows])]):
+                codes[gaps] = places.setdefault(GAP, len(places))
         # A gap turns a column's 1 into 1.0.
         texts = np.array([text[:-2] if _WHOLE.fullmatch(text) else text for text in places], object)
         texts[np.bincount(codes, minlength=len(texts)) == 0] = GAP

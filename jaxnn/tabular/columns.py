@@ -36,6 +36,7 @@ class Column:
         decimal_mark, unit: of numbers that come as text, such as "1,5 %".
         day_first: whether 07/02/2016 is in February; None if `fit` saw no such date.
         matches_loosely: whether another spelling of a category counts as that category.
+        fences: a number outside these is a slip or a code such as -9999, and counts as a gap.
     """
 
     kind: str
@@ -45,6 +46,7 @@ class Column:
     unit: str = ""
     day_first: bool | None = None
     matches_loosely: bool = False
+    fences: tuple[float, float] | None = None
 
     @property
     def is_used(self) -> bool:
@@ -89,7 +91,13 @@ class Column:
                 f"Column {given.label} holds an infinite value in row {np.isinf(values).argmax()}. "
                 "Replace it with a number or with a gap (NaN)."
             )
-        return values
+        return self.fenced(values)
+
+    def fenced(self, values: np.ndarray) -> np.ndarray:
+        """The numbers, with a gap for each that lies outside the `fences`."""
+        if self.fences is None:
+            return values
+        return np.where((values < self.fences[0]) | (values > self.fences[1]), np.nan, values)
 
     @functools.cached_property
     def _places(self) -> dict[str, int]:

@@ -3,14 +3,14 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from jaxnn.core import samples
 from jaxnn.core.scaling import Scaling
-from jaxnn.tabular import cells, columns, copies, scales
+from jaxnn.tabular import cells, columns, copies, outliers, scales
 from jaxnn.tabular.cells import Cells
 from jaxnn.tabular.columns import NAME, NUMBER, Column
 from jaxnn.tabular.metrics import Metric
@@ -42,6 +42,10 @@ class TableEncoder:
     @property
     def n_numbers(self) -> int:
         return len(self.scaling.center)
+
+    @functools.cached_property
+    def _reads_plain_numbers(self) -> bool:
+        return all(column.kind == NUMBER and column.fences is None for column in self.columns)
 
     @functools.cached_property
     def _flagged(self) -> list[int]:
@@ -165,7 +169,7 @@ class TableEncoder:
     def _encode(self, table: Any, width: int, learns: bool) -> np.ndarray:
         order = self._order(cells.column_names(table))
         block = max(_BLOCK_NUMBERS // len(self.columns), 256)
-        is_numeric = order is None and self.n_numbers == len(self.columns)
+        is_numeric = order is None and self._reads_plain_numbers
         if is_numeric and (matrix := cells.plain_numbers(table)) is not None:
             out = self._allocate(len(matrix), width)
             for start in range(0, len(out), block):
@@ -249,12 +253,49 @@ def _describe(
     return tuple(read), numbers
 
 
+def _with_fences(
+    read: tuple[Column, ...],
+    numbers: list[np.ndarray],
+    suspects: Iterable[bool],
+    y: np.ndarray | None,
+) -> tuple[tuple[Column, ...], list[np.ndarray]]:
+    """The columns and their numbers, with the wild cells of the suspects turned into gaps."""
+    fenced, numbers = list(read), list(numbers)
+    places = [place for place, column in enumerate(read) if column.kind != NAME]
+    for number, (place, is_suspect) in enumerate(zip(places, suspects, strict=True)):
+        if is_suspect and (fences := outliers.fences(numbers[number], y)):
+            flags_gaps = read[place].flags_gaps or y is not None
+            fenced[place] = dataclasses.replace(read[place], fences=fences, flags_gaps=flags_gaps)
+            numbers[number] = fenced[place].fenced(numbers[number])
+    return tuple(fenced), numbers
+
+
+def _report_fences(encoder: TableEncoder) -> None:
+    """Without a target, nothing shows that far cells are not a small cluster of their own."""
+    for name, column in zip(encoder.column_names, encoder.columns, strict=True):
+        if column.fences:
+            warnings.warn(
+                f"Column {name!r} has a few wild values. Those outside {column.fences[0]:.3g} to "
+                f"{column.fences[1]:.3g} count as gaps. If they are true, take the column's logarithm.",
+                stacklevel=3,
+            )
+
+
+def _ranges(table: Any, numbers: list[np.ndarray]) -> np.ndarray:
+    if type(table) is np.ndarray and table.dtype.kind in "iuf" and table.shape[1] == len(numbers):
+        return np.fmax.reduce(table).astype(float) - np.fmin.reduce(
+            table
+        )  # quicker than by columns
+    return np.array([float(np.nanmax(values)) - float(np.nanmin(values)) for values in numbers])
+
+
 def fit(
     table: Any,
     scale: Callable[[list[np.ndarray]], Scaling] = scales.by_quartiles,
     *,
     y: np.ndarray | None = None,
     nominal: Any = None,
+    sets_fences: bool = False,
     keeps_gaps: bool = False,
     dtype: str = "float32",
 ) -> TableEncoder:
@@ -263,15 +304,25 @@ def fit(
     Args:
         table: a frame or a matrix.
         scale: one of `scales`, for the numbers.
-        y: the target, which only helps to tell copies of a row from other rows.
+        y: the target, which helps to tell copies from other rows, and slips from true extremes.
         nominal: the names or numbers of further columns that hold categories.
+        sets_fences: whether wild cells count as gaps. Otherwise `scale` may tame them.
         keeps_gaps, dtype: as in `TableEncoder`.
     """
     if type(table) is np.ndarray and nominal is None and _is_whole(table):
         read, numbers = (Column(NUMBER),) * table.shape[1], list(table.T)
     else:
         read, numbers = _describe(_marking_names(table, nominal), y, not keeps_gaps)
-    encoder = TableEncoder(cells.column_names(table), read, scale(numbers), keeps_gaps, dtype)
+    scaling = scale(numbers)
+    if sets_fences and numbers:
+        suspects = (
+            outliers.may_be_wild(numbers, _ranges(table, numbers)) if y is None else scaling.tamed
+        )
+        plain, (read, numbers) = read, _with_fences(read, numbers, suspects, y)
+        scaling = scaling if read == plain else scale(numbers)
+    encoder = TableEncoder(cells.column_names(table), read, scaling, keeps_gaps, dtype)
+    if y is None:
+        _report_fences(encoder)
     if not encoder.n_outputs:
         raise ValueError("X has no usable column: all are empty, identifiers or free text.")
     return encoder

@@ -94,9 +94,11 @@ def _read_weights(sample_weight: Any, rows: int) -> np.ndarray:
 
 def _hiding_rows(values: Any, is_hidden: np.ndarray) -> Any:
     """`values` with a row that counts in place of each that does not, so that none moves."""
-    rows = np.where(is_hidden, is_hidden.argmin(), np.arange(len(is_hidden)))
     array = cells.as_values(values)
-    return array[rows] if array.shape[:1] == rows.shape else values
+    if array.shape[:1] != is_hidden.shape:
+        return values
+    is_unfit = is_hidden | cells.are_gaps(array).reshape(len(array), -1).any(axis=1)
+    return array[np.where(is_hidden, is_unfit.argmin(), np.arange(len(array)))]
 
 
 def of_table(

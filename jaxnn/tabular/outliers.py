@@ -1,31 +1,37 @@
-"""Keeps a few wild targets, or wild cells, from deciding a least-squares fit."""
+"""Tells slips and codes such as -9999 from true extremes, in targets and in cells."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from jaxnn.core import samples
-from jaxnn.tabular import copies
+from jaxnn.tabular import copies, scales
 
 _MOST_SHARE = 0.01
 _TAIL = 20  # values, which show how heavy the tail is
 _LEAST_RATIO = 3.0
 _LEAST_SURPRISE = 7.0  # in mean steps of the tail: a true power law has one such in 400 tables
 _CHANCE = 1e-3
+_FENCE = 5  # times the usual range, beyond each of its ends
+_RARE_TARGET, _MOST_WITHOUT_TARGET = 0.05, 0.02  # shares of the rows
 
 
 def _beyond_the_tail(values: np.ndarray) -> np.ndarray:
     """The few rows whose values lie further from the median than the others' tail would reach."""
     distances = np.abs(values - np.median(values))
     most = 1 + int(_MOST_SHARE * len(values))
-    order = np.argsort(-distances)[: np.count_nonzero(distances)]
-    logs = np.log(distances[order])
-    steps = -np.diff(logs[: most + 1])
-    for count in 1 + np.flatnonzero(steps > np.log(_LEAST_RATIO))[::-1]:
-        tail = logs[count : count + 1 + min(_TAIL, len(logs) // 3)]
+    distinct, counts = (
+        part[::-1] for part in np.unique(distances[distances > 0], return_counts=True)
+    )
+    logs, rows_beyond = np.log(distinct), np.cumsum(counts)[:-1]
+    steps = -np.diff(logs)
+    are_few = (rows_beyond <= most) & (_TAIL * rows_beyond <= 2 * counts.sum())
+    for last in np.flatnonzero(are_few & (steps > np.log(_LEAST_RATIO)))[::-1]:
+        tail = logs[last + 1 :][: 1 + min(_TAIL, len(logs) // 2)]
         # Hill's estimator: the mean step from the greatest value of such a tail to the next.
-        if len(tail) > 4 and steps[count - 1] > _LEAST_SURPRISE * np.mean(tail[:-1] - tail[-1]):
-            return order[:count]
+        usual_step = np.mean(tail[:-1] - tail[-1]) if len(tail) > 1 else 1
+        if steps[last] > _LEAST_SURPRISE * usual_step:
+            return np.flatnonzero(distances >= distinct[last])
     return np.zeros(0, int)
 
 
@@ -54,3 +60,36 @@ def wild_targets(y: np.ndarray, inputs: Callable[[], np.ndarray]) -> np.ndarray:
     x = inputs()
     wild = [rows for rows in in_doubt if not _are_explained(x, rows)]
     return np.unique(np.concatenate([np.zeros(0, int), *wild]))
+
+
+def _are_rare(y: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether most of these rows have a rare class, or a number from either end of its range."""
+    for values in y.reshape(len(y), -1).T:
+        _, numbers, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if len(counts) > copies.FEW_LEVELS:
+            counts = 2 * np.minimum(np.cumsum(counts), np.cumsum(counts[::-1])[::-1])
+        if np.mean(counts[numbers[rows]] < _RARE_TARGET * len(y)) > 0.5:
+            return True
+    return False
+
+
+def may_be_wild(columns: list[np.ndarray], ranges: np.ndarray) -> np.ndarray:
+    """A quick look at a sample: which columns have `ranges` so wide that `fences` is worth a call."""
+    sample = np.sort([samples.take(values, 256) for values in columns], axis=1)  # gaps come last
+    filled, each = np.count_nonzero(~np.isnan(sample), axis=1), np.arange(len(columns))
+    widths = sample[each, filled * 9 // 10].astype(float) - sample[each, filled // 10]
+    return (widths > 0) & (ranges > _FENCE * widths)
+
+
+def fences(values: np.ndarray, y: np.ndarray | None) -> tuple[float, float] | None:
+    """The bounds beyond which a column's cells are slips or codes; None if it has no such cell.
+
+    Far cells are true ones if their rows have rare targets too. Without a target, they must be few.
+    """
+    least, greatest = scales.usual_range(samples.take(values[~np.isnan(values)], 50_000))
+    low, high = least - _FENCE * (greatest - least), greatest + _FENCE * (greatest - least)
+    rows = np.flatnonzero((values < low) | (values > high))
+    if low == high or not len(rows):
+        return None
+    are_true = len(rows) > _MOST_WITHOUT_TARGET * len(values) if y is None else _are_rare(y, rows)
+    return None if are_true else (low, high)

@@ -20,20 +20,23 @@ def usual_range(values: np.ndarray) -> tuple[float, float]:
     (1.0, 8.0)
     """
     distinct, counts = np.unique(values, return_counts=True)
-    tail = max(int(_TAIL_SHARE * len(distinct)), 1)
     if len(distinct) < 3:
         return float(distinct[0]), float(distinct[-1])
-    gaps = np.diff(distinct)
-    jumps = gaps / max(distinct[-1 - tail] - distinct[tail], gaps.min())
-    shares_below = np.cumsum(counts[:-1]) / len(values)
+    gaps, shares = np.diff(distinct), np.cumsum(counts[:-1]) / len(values)
+    below, above = shares, 1 - shares[::-1]  # the shares beyond each gap, from each end inwards
+    low_tail, high_tail = (
+        max(1, int(_TAIL_SHARE * len(distinct)), np.count_nonzero(beyond <= _RARE_SHARE))
+        for beyond in (below, above)
+    )
+    jumps = gaps / max(distinct[-1 - high_tail] - distinct[low_tail], gaps.min())
 
-    def is_cut(shares_beyond: np.ndarray) -> np.ndarray:
-        is_wide = jumps > np.where(shares_beyond <= _RARE_SHARE, _RARE_JUMP, _CODE_JUMP)
+    def count_wild(jumps: np.ndarray, beyond: np.ndarray) -> int:
+        is_wide = jumps > np.where(beyond <= _RARE_SHARE, _RARE_JUMP, _CODE_JUMP)
         is_rounding = (_ROUNDING_JUMPS[0] < jumps) & (jumps < _ROUNDING_JUMPS[1])
-        return is_wide & ~is_rounding & (shares_beyond < 0.5)
+        return np.flatnonzero(is_wide & ~is_rounding & (beyond < 0.5)).max(initial=-1) + 1
 
-    first = np.flatnonzero(is_cut(shares_below)[:tail]).max(initial=-1) + 1
-    last = np.flatnonzero(is_cut(1 - shares_below)[::-1][:tail]).max(initial=-1) + 1
+    first = count_wild(jumps[:low_tail], below[:low_tail])
+    last = count_wild(jumps[::-1][:high_tail], above[:high_tail])
     return float(distinct[first]), float(distinct[-1 - last])
 
 

@@ -100,7 +100,7 @@ class Template:
             if stage.gain is not None:
                 places.append(stage.gain[: sizes[0]])
             if stage.trend is not None:
-                places.append(stage.trend.ravel())
+                places.append(stage.trend)
         return np.concatenate(places)
 
     def masks(self, shape: Shape, functions: tuple[Activation, ...]) -> tuple[np.ndarray, ...]:
@@ -119,7 +119,7 @@ def template(frame: Frame, shape: Shape, options: tuple[Activation, ...]) -> Tem
     sizes = (frame.n_inputs + added, *shape.widths)
     if frame.feature_columns is not None:
         gain = zeros(sizes[0]) if frame.gains else None
-        trend = zeros(frame.n_outputs, frame.feature_columns) if frame.trend else None
+        trend = zeros(frame.n_outputs * frame.feature_columns) if frame.trend else None
         stage = Features(zeros(added), zeros(added), gain, frame.feature_columns, trend)
     layers = [
         Layer(zeros(units, fan_in), zeros(units), zeros(units) if frame.steep_hidden else None)

@@ -98,7 +98,7 @@ def with_trend(task: Task, data: PyTree, rows: np.ndarray | None = None) -> Task
     x, y, *weights = (part[rows].astype(float) for part in data)
     known = least_squares.moments(lambda x: x, x[:, :_TREND_INPUTS], y, *weights)
     slopes = least_squares.solve(known)[0][:, : task.columns]
-    return dataclasses.replace(task, trend=slopes.astype(np.float32))
+    return dataclasses.replace(task, trend=slopes.ravel().astype(np.float32))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -267,7 +267,7 @@ def rescale_outputs(net: MLP, factor: Array, offset: Array = 0.0) -> MLP:
         return dataclasses.replace(rescale_outputs(net, factor), offset=tuple(offset.tolist()))
     changed = last.weights * np.reshape(factor, (-1, 1)), last.bias * factor + offset
     weights, bias = jax.tree.map(lambda array: array.astype(last.bias.dtype), changed)
-    if net.features is not None and net.features.trend is not None:
-        trend = (net.features.trend * np.reshape(factor, (-1, 1))).astype(bias.dtype)
+    if net.features is not None and (slopes := net.features.slopes) is not None:
+        trend = (slopes * np.reshape(factor, (-1, 1))).ravel().astype(bias.dtype)
         net = dataclasses.replace(net, features=dataclasses.replace(net.features, trend=trend))
     return mlp.with_layer(net, -1, weights=weights, bias=bias)

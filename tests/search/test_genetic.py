@@ -13,7 +13,8 @@ import pytest
 
 import jaxnn
 from jaxnn import genetic, losses, mlp
-from jaxnn.search import problems, racing, spaces
+from jaxnn.search import racing, spaces
+from jaxnn.tabular import holdout
 from jaxnn.training import recipe
 from jaxnn.training.trainer import Trainer
 from tests.helpers import KEY, REGRESSION, assert_close, blobs, curve
@@ -102,7 +103,7 @@ def test_a_users_loss_in_large_units_and_a_frame_of_mixed_types():
 
 
 def test_whole_number_targets_are_not_taken_for_rare_classes():
-    (fold,) = problems.hold_out(KEY, REGRESSION, (X, np.arange(150)), None, None, 1, 0.2)
+    (fold,) = holdout.split_data(KEY, REGRESSION, (X, np.arange(150)), None, None, 1, 0.2)
     assert len(fold.valid) == 30
 
 

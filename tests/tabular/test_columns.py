@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from jaxnn.tabular import columns, encoding
@@ -32,6 +33,8 @@ FORMS = {
     "categories": FRAME.astype({"colour": "category"}),
     "polars": pl.DataFrame(COLUMNS),
     "polars categories": pl.DataFrame(COLUMNS).cast({"colour": pl.Categorical}),
+    "arrow": pa.table(COLUMNS),
+    "arrow categories": pa.Table.from_pandas(FRAME.astype({"colour": "category"})),
     "array": FRAME.to_numpy(),
     "lists": [list(row) for row in zip(*COLUMNS.values(), strict=True)],
 }
@@ -115,16 +118,139 @@ def test_dates_beside_numbers_keep_their_unit(frame, times):
     assert encode(table).T.tolist() == [[-1, -0.5, 0, 0.5, 1]] * 2
 
 
-def test_identifiers_and_free_text_are_left_out_by_name():
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"case {i}" for i in range(100)],
+        [f"case {i // 2}" for i in range(100)],
+        [f"user{i // 4}@example.org" for i in range(100)],
+    ],
+)
+def test_identifiers_and_free_text_are_left_out_by_name(names):
+    with pytest.warns(UserWarning, match="Column 'id' is left out"):
+        assert encode(pd.DataFrame({"x": range(100), "id": names})).shape == (100, 1)
+
+
+def test_copies_of_rows_do_not_turn_identifiers_into_categories():
     frame = pd.DataFrame({"x": range(100), "id": [f"case {i}" for i in range(100)]})
     with pytest.warns(UserWarning, match="Column 'id' is left out"):
-        assert encode(frame).shape == (100, 1)
+        encoding.fit(pd.concat([frame] * 5), y=np.arange(500) % 100)
+    assert encoding.fit(pd.concat([frame] * 5), y=np.arange(500)).n_outputs == 101
 
 
-def test_of_5000_categories_the_commonest_are_kept():
-    names = [f"c{i}" for i in range(5000)] * 2 + ["c4999"] * 5
-    encoder = encoding.fit(pd.DataFrame({"name": names}))
+def test_of_5000_categories_the_commonest_are_kept_and_the_rest_are_reported():
+    names = [f"c{i}" for i in range(5000)] * 3 + ["c4999"] * 5
+    with pytest.warns(UserWarning, match="'name' has 5,000 values.* in 2,712 rows"):
+        encoder = encoding.fit(pd.DataFrame({"name": names}))
     assert encoder.n_outputs == columns.MOST_CATEGORIES and "name = c4999" in encoder.output_names
+
+
+AMOUNTS = np.round(np.random.default_rng(0).normal(0, 3000, 40), 2)
+DATES = pd.Series(pd.date_range("2020-01-31", periods=40, freq="17D"))
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        "${:,.2f}".format,
+        "{:.2f}%".format,
+        " {:.2f} kg".format,
+        lambda value: f"(£{-value:,.2f})" if value < 0 else f"£{value:,.2f}",
+        lambda value: f"{value:,.2f} €".translate(str.maketrans(",.", ".,")),
+        lambda value: f"{value:,.2f}".translate(str.maketrans(",.", "\N{NO-BREAK SPACE},")),
+        lambda value: f"{value:.2f}".replace(".", ","),
+    ],
+)
+def test_amounts_as_people_write_them_are_the_clean_numbers(spelt):
+    clean = pd.DataFrame({"x": np.tile(AMOUNTS, 3)})
+    encoder = encoding.fit(clean.map(spelt))
+    for table in (clean, clean.map(spelt), clean.astype(object)):
+        np.testing.assert_allclose(encoder.transform(table), encode(clean), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        *("%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%y", "%Y-%m-%d ", "%d-%m-%Y %H:%M"),
+        *("%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%d%b%Y", "%a, %d %b %Y %H:%M:%S +0000"),
+    ],
+)
+def test_dates_as_people_write_them_are_the_clean_dates(layout):
+    clean = pd.DataFrame({"day": pd.concat([DATES] * 3)})
+    spelt = clean.assign(day=clean["day"].dt.strftime(layout))
+    encoder = encoding.fit(spelt)
+    for table in (clean, spelt):
+        np.testing.assert_array_equal(encoder.transform(table), encode(clean))
+    early = (clean["day"].dt.day <= 12).to_numpy()  # alone, these would be ambiguous
+    np.testing.assert_array_equal(encoder.transform(spelt[early]), encode(clean)[early])
+
+
+@pytest.mark.parametrize(
+    "names", [["May", "June"], ["1-2", "3-4"], ["12A", "12B"], ["1.2.3", "1.2.4"], ["1st", "2nd"]]
+)
+def test_names_that_hold_digits_or_months_stay_names(names):
+    assert encoding.fit(pd.DataFrame({"x": names})).columns[0].categories == tuple(sorted(names))
+
+
+def test_codes_with_leading_zeros_are_names():
+    assert encode(pd.DataFrame({"shop": [f"{i % 30:03d}" for i in range(90)]})).shape == (90, 30)
+
+
+@pytest.mark.parametrize(
+    ("at_fit", "later"),
+    [
+        (["Ayr", "Wick"], ["ayr", " WICK "]),
+        (["2.50", "3.00"], [2.5, 3.0]),
+        (["FALSE", "TRUE"], [False, True]),
+        ([False, True], ["FALSE", "true"]),
+        (["007", "010"], [7, 10]),
+        (["None", "Some"], [None, "Some"]),
+        (
+            ["caf\N{LATIN SMALL LETTER E WITH ACUTE}", "tea"],
+            ["cafe\N{COMBINING ACUTE ACCENT}", "tea"],
+        ),
+    ],
+)
+def test_another_spelling_at_prediction_is_matched(at_fit, later):
+    at_fit, later = (pd.DataFrame({"x": values}) for values in (at_fit, later))
+    np.testing.assert_array_equal(encoding.fit(at_fit).transform(later), encode(at_fit))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["AA", "Aa", "aa"], ["AaBb", "AABB", "aabb"], ["None", None, "nan"], ["1.1", "1.10", "2"]],
+)
+def test_values_that_mean_different_things_stay_apart(values):
+    encoded = encode(pd.DataFrame({"x": pd.Series(values, dtype=object)}))
+    assert (encoded @ encoded.T == np.eye(3)).all()
+
+
+def test_a_column_of_mostly_new_values_is_reported():
+    encoder = encoding.fit(FRAME)
+    with pytest.warns(UserWarning, match="'colour' .* such as 'rot', in 5 of 6 rows"):
+        encoder.transform(FRAME.replace({"colour": {"red": "rot", "blue": "blau"}}))
+    encoder.transform(FRAME.replace({"colour": {"blue": "green"}}))
+
+
+@pytest.mark.parametrize(
+    ("at_fit", "later", "message"),
+    [
+        (DATES, np.arange(40), "held dates at fit, but now holds numbers"),
+        (DATES, pd.Series(range(40), dtype=object), "holds dates, but also the text '0'"),
+        (np.arange(40), DATES, "held numbers at fit, but now holds dates"),
+        (DATES, ["07/02/2016"], "also the text '07/02/2016'"),
+        (DATES.dt.strftime("%d/%m/%Y"), ["01/31/2020"], "also the text '01/31/2020'"),
+        (["$1", "$2"], ["€1"], "also the text '€1'"),
+    ],
+)
+def test_another_kind_of_value_at_prediction_is_refused(at_fit, later, message):
+    with pytest.raises(ValueError, match=f"Column 'x' .*{message}"):
+        encoding.fit(pd.DataFrame({"x": at_fit})).transform(pd.DataFrame({"x": later}))
+
+
+def test_masked_cells_are_gaps():
+    masked = np.ma.masked_equal([[1], [2], [-99], [4]], -99)
+    np.testing.assert_array_equal(encode(masked), encode([[1], [2], [np.nan], [4]]))
 
 
 def test_numbers_saved_as_text_are_numbers():
@@ -141,7 +267,10 @@ def test_numbers_saved_as_text_are_numbers():
             [*map(str, range(30)), "?"],
             r"Column 'x' holds numbers, but also the text '\?' in row 30",
         ),
-        ([f"{i},5" for i in range(30)], "Column 'x' holds numbers, but also the text '0,5'"),
+        ([f"07/0{i}/2016" for i in range(1, 9)], "Column 'x' .* no day is above 12"),
+        (["31/01/2020", "01/31/2020"], "Column 'x' .* each comes first in some rows"),
+        ([*DATES.astype(str), "unknown"], "holds dates, but also the text 'unknown' in row 40"),
+        ([f"${i}" for i in range(30)] + ["€3"], "also the text '€3' in row 30"),
         ([1.0, -np.inf], "Column 'x' holds an infinite value in row 1"),
         ([], "no rows"),
     ],

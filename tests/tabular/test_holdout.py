@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from jaxnn.tabular import holdout, scales
+from jaxnn.core import samples
+from jaxnn.tabular import holdout
 from tests.helpers import KEY, blobs
 
 
@@ -40,20 +42,45 @@ def test_few_distinct_rows_are_all_trained_on():
     assert len(fold.train) == len(fold.valid) == 20 and not fold.holds_out
 
 
-@pytest.mark.parametrize(("levels", "noise"), [(30, 0), (100, 1)])
-def test_inputs_that_recur_are_split_by_row(levels, noise):
-    x = np.arange(1000) % levels
-    y = x + noise * np.random.default_rng(0).normal(size=1000)
+SHOPS = np.eye(100)[np.arange(1000) % 100]
+SIZES = np.random.default_rng(0).normal(size=(100, 2))[np.arange(1000) % 100]
+
+
+@pytest.mark.parametrize(
+    ("x", "noise", "recurs"),
+    [
+        (np.arange(1000) % 30, 0, True),
+        (np.arange(1000) % 30, 1, True),
+        (SHOPS, 0, True),
+        (np.hstack([SHOPS, SIZES]), 1, True),
+        (np.hstack([SHOPS, SIZES]), 0, False),
+        (SIZES, 0, False),
+        (SIZES, 1, False),
+        (np.tile(SIZES[:40], (25, 1)), 1, False),
+    ],
+)
+def test_inputs_that_recur_are_split_by_row_and_repeated_measurements_are_not(x, noise, recurs):
+    kinds = np.unique(x, axis=0, return_inverse=True)[1]
+    y = kinds + noise * np.random.default_rng(0).normal(size=1000)
     (fold,) = holdout.split(KEY, x, 1, 0.2, targets=y)
-    assert fold.holds_out and set(x[fold.valid]) <= set(x[fold.train])
+    held, trained = set(kinds[fold.valid]), set(kinds[fold.train])
+    assert fold.holds_out and (held <= trained if recurs else not held & trained)
 
 
-def test_scaling_ignores_units_rounding_and_wild_values():
-    z = np.random.default_rng(0).normal(size=200)
-    rounding = np.where(z > 0, 0.1 + 0.2, 0.3)
-    wild = np.append(z[:-1], 1e9)
-    table = np.column_stack([z, 1e-9 * z, 1.7e9 + z, rounding, wild])
-    scaled = scales.by_quartiles(list(table.T))(table)
-    np.testing.assert_allclose(scaled[:, 1:3], scaled[:, [0, 0]], atol=1e-6)
-    assert not scaled[:, 3].any()
-    assert scaled[:-1, 4].std() > 0.5 and scaled[-1, 4] < 50
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+def test_a_gap_in_the_groups_is_named(gap):
+    with pytest.raises(ValueError, match="groups has a gap in row 2"):
+        holdout.split(KEY, np.arange(4), 1, 0.5, groups=["a", "b", gap, "a"])
+
+
+def test_groups_may_mix_numbers_and_text():
+    (fold,) = holdout.split(KEY, np.arange(4), 1, 0.5, groups=["a", 1, 1, "a"])
+    assert fold.valid.tolist() in ([0, 3], [1, 2])
+
+
+@pytest.mark.parametrize("period", [2, 3, 4, 6, 7, 12, 24])
+@pytest.mark.parametrize("count", [6000, 6144, 24_576])
+def test_a_sample_sees_every_phase_of_any_period(period, count):
+    rows = samples.rows(count, 1024)
+    assert len(set(rows)) == 1024 and rows.max() < count
+    assert np.bincount(rows % period, minlength=period).min() > 0.5 * 1024 / period
