@@ -14,6 +14,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 Candidate = dict[str, Any]
@@ -25,6 +26,17 @@ def _check_range(low: float, high: float, log: bool) -> None:
         raise ValueError(
             f"A gene needs low <= high, and 0 < low on a log scale, but got {low} and {high}."
         )
+
+
+def _are_equal(a: Any, b: Any, same_types: bool) -> bool:
+    """`a == b` for containers and arrays too. With `same_types`, 1, 1.0 and True all differ."""
+    if a is b:
+        return True
+    trees: list[Any] = [jax.tree.structure(a), jax.tree.structure(b)]
+    return trees[0] == trees[1] and all(
+        (not same_types or type(x) is type(y)) and (x is y or np.array_equal(x, y))
+        for x, y in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True)
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +79,10 @@ class Integer:
 
     def __post_init__(self) -> None:
         _check_range(self.low, self.high, self.log)
+        if self.low % 1 or self.high % 1:
+            raise ValueError(f"An Integer needs whole bounds, but got {self.low} and {self.high}.")
+        object.__setattr__(self, "low", int(self.low))
+        object.__setattr__(self, "high", int(self.high))
 
     def decode(self, unit: float) -> int:
         return min(math.floor(Real(self.low, self.high + 1, self.log).decode(unit)), self.high)
@@ -82,7 +98,7 @@ class Integer:
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """One of some `options`, which have no order."""
+    """One of some `options`, which have no order. 1, 1.0 and True are three options."""
 
     options: Sequence[Any]
     needs: Needs = None
@@ -95,9 +111,16 @@ class Choice:
     def decode(self, unit: float) -> Any:
         return self.options[min(int(unit * len(self.options)), len(self.options) - 1)]
 
+    def place(self, value: Any) -> int | None:
+        """The number of the first option that equals `value`, in type too if any does."""
+        for same_types in (True, False):
+            for number, option in enumerate(self.options):
+                if _are_equal(option, value, same_types):
+                    return number
+        return None
+
     def encode(self, value: Any) -> float:
-        place = self.options.index(value) if value in self.options else 0
-        return (place + 0.5) / len(self.options)
+        return ((self.place(value) or 0) + 0.5) / len(self.options)
 
     def values(self) -> Sequence[Any] | None:
         return self.options
@@ -107,10 +130,16 @@ Gene = Real | Integer | Choice
 Genes = Mapping[str, Gene]
 
 
-def _counts(gene: Gene, candidate: Candidate) -> bool:
-    return gene.needs is None or (
-        gene.needs[0] in candidate and candidate[gene.needs[0]] in gene.needs[1]
-    )
+def _counts(genes: Genes, gene: Gene, candidate: Candidate) -> bool:
+    if gene.needs is None:
+        return True
+    name, values = gene.needs
+    if name not in candidate:
+        return False
+    needed, values = genes[name], (values,) if isinstance(values, str) else values
+    if isinstance(needed, Choice):
+        return needed.place(candidate[name]) in map(needed.place, values)
+    return candidate[name] in values
 
 
 def check(genes: Genes) -> None:
@@ -129,7 +158,7 @@ def decode(genes: Genes, chromosome: np.ndarray) -> Candidate:
     """The value of each gene that counts."""
     candidate: Candidate = {}
     for (name, gene), unit in zip(genes.items(), chromosome, strict=True):
-        if _counts(gene, candidate):
+        if _counts(genes, gene, candidate):
             candidate[name] = gene.decode(unit)
     return candidate
 
@@ -153,7 +182,7 @@ def enumerate_all(genes: Genes) -> Iterator[np.ndarray]:
         if not rest:
             return iter([candidate])
         name, gene = rest[0]
-        if not _counts(gene, candidate):
+        if not _counts(genes, gene, candidate):
             return extend(candidate, rest[1:])
         values = gene.values() or [gene.decode(0.5)]
         return itertools.chain.from_iterable(
