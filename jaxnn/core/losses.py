@@ -5,6 +5,7 @@ takes `(params, batch, key)` and gives `(loss, aux)`; it is what the trainers mi
 """
 
 import dataclasses
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +14,16 @@ import jax
 import jax.numpy as jnp
 
 from jaxnn.core.arrays import as_array, float_type
-from jaxnn.core.records import Array, Key, PyTree, record, static
+from jaxnn.core.records import Array, Key, PyTree, is_array, record, static
 
 Loss = Callable[[Array, Array], Array]
 Objective = Callable[[PyTree, PyTree, Key], Any]
+
+_ROUNDING = 1e-5  # by which a mean of probabilities may exceed 1
+
+
+def loss_and_aux(result: Any) -> tuple[Array, Any]:
+    return result if isinstance(result, tuple) else (result, None)  # a bare loss has no aux
 
 
 def _units_first(outputs: Array, targets: Array) -> tuple[Array, Array]:
@@ -38,11 +45,18 @@ def _classes_first(logits: Array, labels: Array) -> tuple[Array, Array]:
         return _units_first(logits, labels)
     chex.assert_shape(labels, logits.shape[:-1], custom_message="Expected one label a row.")
     logits = jnp.moveaxis(logits, -1, 0).astype(float_type(logits))
-    labels = labels.astype(jnp.int32)[None]
-    is_label = jax.lax.broadcasted_iota(jnp.int32, logits.shape, 0) == labels
+    labels = labels[None]
+    classes = labels.astype(jnp.int32)
+    is_label = jax.lax.broadcasted_iota(jnp.int32, logits.shape, 0) == classes
     # A label with no output of its own must not pass for a row with nothing to learn.
-    known = (labels >= 0) & (labels < len(logits))
+    known = (classes >= 0) & (classes < len(logits)) & (classes.astype(labels.dtype) == labels)
     return logits, jnp.where(known, is_label.astype(logits.dtype), jnp.nan)
+
+
+def _binary_first(logits: Array, labels: Array) -> tuple[Array, Array]:
+    """Like `_units_first`, for labels from 0 to 1. Any other, such as -1, becomes NaN."""
+    logits, labels = _units_first(logits, labels)
+    return logits, jnp.where(jnp.abs(labels - 0.5) <= 0.5 + _ROUNDING, labels, jnp.nan)
 
 
 def squared_error(outputs: Array, targets: Array) -> Array:
@@ -64,25 +78,38 @@ def huber(outputs: Array, targets: Array) -> Array:
     return jnp.mean(jnp.where(miss < 1, miss**2 / 2, miss - 0.5), axis=0)
 
 
-def cross_entropy(logits: Array, labels: Array, smoothing: float = 0.0) -> Array:
+def cross_entropy(logits: Array, labels: Array, smoothing: float | Array = 0.0) -> Array:
     """-log softmax(logits)[label], for labels 0, 1, ... or rows of probabilities.
 
-    `smoothing` is the share of each target that is spread evenly over all classes.
+    Args:
+        logits: shaped (..., classes). A logit of -inf rules its class out.
+        labels: shaped (...), or like `logits`.
+        smoothing: the share of each target that is spread evenly over all classes. It may be
+            traced.
+
+    Returns:
+        One value for each row; NaN for a label that is not one of the classes.
 
     >>> round(float(cross_entropy(jnp.zeros((1, 4)), jnp.array([2]))[0]), 4)  # log 4
     1.3863
     """
     logits, targets = _classes_first(logits, labels)
-    if smoothing:
+    if is_array(smoothing):
+        smoothing = jnp.asarray(smoothing, targets.dtype)
+    if is_array(smoothing) or smoothing:
         targets = (1 - smoothing) * targets + smoothing / len(targets)
     shifted = logits - jax.lax.stop_gradient(logits.max(axis=0, keepdims=True))
-    return jnp.log(jnp.exp(shifted).sum(axis=0)) - (targets * shifted).sum(axis=0)
+    counted = jnp.where((targets == 0) & (logits == -jnp.inf), 0, shifted)  # 0 log 0 = 0
+    return jnp.log(jnp.exp(shifted).sum(axis=0)) - (targets * counted).sum(axis=0)
 
 
 def binary_cross_entropy(logits: Array, labels: Array) -> Array:
     """The mean cross-entropy of independent yes-or-no outputs: the multi-label loss."""
-    logits, labels = _units_first(logits, labels)
-    return jnp.mean(jax.nn.softplus(logits) - labels * logits, axis=0)
+    logits, labels = _binary_first(logits, labels)
+    is_certain = jnp.isinf(logits)
+    finite = jnp.where(is_certain, 0, logits)
+    limit = jnp.where(labels == (logits > 0).astype(labels.dtype), 0, jnp.inf)
+    return jnp.mean(jnp.where(is_certain, limit, jax.nn.softplus(finite) - labels * finite), axis=0)
 
 
 def brier(logits: Array, labels: Array) -> Array:
@@ -93,7 +120,7 @@ def brier(logits: Array, labels: Array) -> Array:
 
 def binary_brier(logits: Array, labels: Array) -> Array:
     """The mean of (logistic(logit) - label)^2."""
-    logits, labels = _units_first(logits, labels)
+    logits, labels = _binary_first(logits, labels)
     return jnp.mean((jax.nn.sigmoid(logits) - labels) ** 2, axis=0)
 
 
@@ -106,8 +133,33 @@ def error_rate(logits: Array, labels: Array) -> Array:
 
 def binary_error_rate(logits: Array, labels: Array) -> Array:
     """The share of yes-or-no outputs whose logit has the wrong sign."""
-    logits, labels = _units_first(logits, labels)
+    logits, labels = _binary_first(logits, labels)
     return jnp.mean(jnp.where(logits > 0, 1 - labels, labels), axis=0)
+
+
+def _accepts(loss: Loss, outputs: Array, targets: Array, rank_promotion: str) -> bool:
+    """Whether `loss` takes these shapes and gives no more values than there are outputs."""
+    try:
+        with jax.numpy_rank_promotion(rank_promotion):
+            return jax.eval_shape(lambda *pair: loss(*pair), outputs, targets).size <= outputs.size
+    except (AssertionError, IndexError, TypeError, ValueError):
+        return False
+
+
+def _paired(loss: Loss, outputs: PyTree, targets: PyTree) -> PyTree:
+    """The targets, given or relieved of a last axis of 1 if `loss` would broadcast them.
+
+    Shapes (n, 1) and (n,) broadcast to (n, n), which compares every output with every target. Yet
+    some losses expect just those shapes, so the loss is asked.
+    """
+    if not (is_array(outputs) and is_array(targets)):
+        return targets
+    if outputs.shape != (*targets.shape, 1) and targets.shape != (*outputs.shape, 1):
+        return targets
+    if _accepts(loss, outputs, targets, "raise"):
+        return targets
+    alike = targets.reshape(outputs.shape)
+    return alike if _accepts(loss, outputs, alike, "allow") else targets
 
 
 @record
@@ -136,23 +188,32 @@ class Supervised:
         chex.assert_rank(weights, 1, custom_message="Expected one sample weight a row.")
         return weights
 
+    def outputs(self, params: PyTree, x: PyTree, key: Key) -> PyTree:
+        """The network's outputs, with dropout if there is a key."""
+        noisy = self.dropout is not None and key is not None
+        return self.apply(params, x, **{"key": key, "dropout": self.dropout} if noisy else {})
+
+    @staticmethod
+    def row_losses(loss: Loss, outputs: PyTree, targets: PyTree) -> Array:
+        """The mean of `loss` within each row."""
+        rows = len(jax.tree.leaves(targets)[0])
+        values = loss(outputs, _paired(loss, outputs, targets))
+        if values.shape[:1] != (rows,):
+            raise ValueError(
+                f"A loss must give one value for each of the {rows} rows, "
+                f"but this one gave shape {values.shape}: leave the mean over rows out."
+            )
+        return values.reshape(rows, -1).mean(axis=1)
+
     def weighted_sum(
         self, params: PyTree, batch: PyTree, key: Key, shares: Array
     ) -> tuple[Array, Any]:
         """Sums the rows' losses and metrics, each times its share; a share of 0 drops a row."""
-        noisy = self.dropout is not None and key is not None
-        outputs = self.apply(
-            params, batch[0], **{"key": key, "dropout": self.dropout} if noisy else {}
-        )
+        outputs = self.outputs(params, batch[0], key)
 
         def total(loss: Loss) -> Array:
-            values = loss(outputs, batch[1])
-            if values.shape[:1] != shares.shape:
-                raise ValueError(
-                    f"A loss must give one value for each of the {len(shares)} rows, "
-                    f"but this one gave shape {values.shape}: leave the mean over rows out."
-                )
-            values = values.reshape(len(shares), -1).mean(axis=1)
+            values = self.row_losses(loss, outputs, batch[1])
+            chex.assert_equal_shape([values, shares], custom_message="Expected one weight a row.")
             return jnp.sum(values * shares.astype(values.dtype))
 
         return total(self.loss), None if self.metric is None else total(self.metric)
@@ -171,18 +232,22 @@ def supervised(
 
     Args:
         apply: the network, as a function of its parameters and a batch of inputs.
-        loss: gives one value, or one array to be averaged, for each row.
+        loss: gives one value, or one array to be averaged, for each row. One output may be
+            shaped (n, 1) and its targets (n,), or the other way round, whatever the loss.
         metric: a second loss, such as `error_rate`, whose mean is returned as `aux`.
         dropout: the share of hidden outputs dropped in training, or a schedule of it. It is traced.
             `apply` then gets the keywords `key` and `dropout`, except in validation.
+
+    Returns:
+        An objective `(params, batch, key) -> (loss, mean metric or None)`.
 
     >>> objective = supervised(lambda w, x: w * x, squared_error)
     >>> x, y = jnp.array([1.0, 2.0]), jnp.array([0.0, 0.0])
     >>> float(objective(1.0, (x, y, jnp.array([2, 1])))[0])  # (2 * 1 + 4) / 3
     2.0
     """
-    if isinstance(dropout, int | float):
-        if not 0 <= dropout < 1:
+    if isinstance(dropout, numbers.Real):
+        if not 0 <= float(dropout) < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, but is {dropout}.")
         dropout = float(dropout)
     return Supervised(apply, loss, metric, dropout)

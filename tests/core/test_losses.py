@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -42,6 +43,59 @@ def test_smoothing_matches_optax():
         OUTPUTS, optax.smooth_labels(np.eye(3, dtype="f")[CLASSES], 0.2)
     )
     assert_close(losses.cross_entropy(OUTPUTS, CLASSES, smoothing=0.2), expected, 1e-5)
+
+
+def test_smoothing_may_be_traced():
+    def loss(smoothing):
+        return losses.cross_entropy([[0.0, 1.0]], [0], smoothing)[0]
+
+    # Moving a share s / 2 of the target to the other class lowers the loss by s / 2.
+    assert_close(jax.jit(jax.value_and_grad(loss))(0.0), (np.log(1 + np.e), -0.5), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("loss", "logits", "right", "wrong", "worst"),
+    [
+        (losses.cross_entropy, [[0, -np.inf]], [0], [1], np.inf),
+        (losses.cross_entropy, [[0, -np.inf]], [[1, 0]], [[0.5, 0.5]], np.inf),
+        (losses.brier, [[0, -np.inf]], [0], [1], 1),
+        (losses.binary_cross_entropy, [[np.inf, -np.inf]], [[1, 0]], [[1, 1]], np.inf),
+        (losses.binary_brier, [[np.inf, -np.inf]], [[1, 0]], [[0, 1]], 1),
+    ],
+)
+def test_an_infinite_logit_is_a_certainty(loss, logits, right, wrong, worst):
+    value, gradient = jax.value_and_grad(lambda z: loss(z, right)[0])(np.array(logits, "f"))
+    assert value == 0 and not gradient.any() and loss(logits, wrong)[0] == worst
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        optax.huber_loss,
+        optax.l2_loss,
+        optax.log_cosh,
+        optax.hinge_loss,
+        optax.sigmoid_binary_cross_entropy,
+        optax.sigmoid_focal_loss,
+        lambda outputs, y: jnp.abs(outputs - y).reshape(len(y), -1).sum(axis=1),
+    ],
+)
+@pytest.mark.parametrize("shapes", [((6, 1), (6,)), ((6,), (6, 1)), ((6, 1, 1), (6, 1))])
+def test_any_loss_pairs_each_output_with_its_own_target(loss, shapes):
+    outputs, y = OUTPUTS[:6, 0], LABELS[:6, 0].astype("f")
+    objective = losses.supervised(lambda _, x: x, loss, metric=loss)
+    with jax.numpy_rank_promotion("allow"):
+        found = objective(None, (outputs.reshape(shapes[0]), y.reshape(shapes[1])))
+    assert_close(found, (np.mean(loss(outputs, y)),) * 2, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda z, y: (z[:, 0] - y) ** 2, lambda z, y: ((z - y[:, None]) ** 2).mean(axis=1)]
+)
+def test_a_loss_written_for_a_vector_of_targets_gets_one(loss):
+    outputs, y = OUTPUTS[:, :1], OUTPUTS[:, 1]
+    found, _ = losses.supervised(lambda _, x: x, loss)(None, (outputs, y))
+    assert found == pytest.approx(metrics.mean_squared_error(y, outputs), rel=1e-5)
 
 
 def test_huge_logits_stay_finite_and_an_unknown_label_does_not():
