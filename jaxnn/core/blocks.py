@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnn.core import forks
 from jaxnn.core.arrays import pad_rows
 from jaxnn.core.records import Array, PyTree
 
@@ -52,6 +53,7 @@ def over_rows(function: Callable[[Array], PyTree], x: Array, size: int) -> PyTre
 
 def at_fixed_sizes(function: Callable[[Array], PyTree], x: np.ndarray, size: int = 512) -> PyTree:
     """`function(x)` as NumPy arrays. It sees only two row counts, so it compiles at most twice."""
+    forks.check()
     size = min(_FEW_ROWS, size) if len(x) <= 8 * _FEW_ROWS else size
     parts = [function(pad_rows(x[start : start + size], size)) for start in range(0, len(x), size)]
     return jax.tree.map(lambda leaf: leaf[: len(x)], _joined(parts))

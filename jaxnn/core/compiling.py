@@ -5,12 +5,14 @@ import enum
 import functools
 import math
 from collections.abc import Callable, Hashable
+from concurrent import futures
 from typing import Any
 
 import jax
 import jax.extend
 import numpy as np
 
+from jaxnn.core import forks
 from jaxnn.core.records import PyTree
 
 KEPT_PROGRAMS = 64
@@ -32,8 +34,11 @@ class Effort(enum.Enum):
     LEAST = enum.auto()  # compiles in a sixth of the time, and runs up to ten times as long
 
 
-with jax.ensure_compile_time_eval():  # in case this module is first imported under a `jit`
-    _UNTRACED = jax.extend.core.get_opaque_trace_state()
+@functools.cache
+def _untraced() -> Any:
+    """The trace state outside any transformation: a new thread's, as the caller may be in one."""
+    with futures.ThreadPoolExecutor(1) as pool:
+        return pool.submit(jax.extend.core.get_opaque_trace_state).result()
 
 
 def dtype_in_jax(leaf: Any) -> Any:
@@ -83,7 +88,8 @@ class BoundedJit:
 
     def program_for(self, *arguments: PyTree, **static: Hashable) -> Any:
         """The jitted function for arguments like these, for a caller that will use it often."""
-        is_outermost = jax.extend.core.get_opaque_trace_state() == _UNTRACED
+        forks.check()
+        is_outermost = jax.extend.core.get_opaque_trace_state() == _untraced()
         return self._programs(signature(arguments), is_outermost, **static)
 
     def __call__(self, *arguments: PyTree, **static: Hashable) -> Any:

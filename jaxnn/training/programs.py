@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from jaxnn.core import forks
 from jaxnn.core.compiling import KEPT_PROGRAMS, Effort, cpu_options, signature
 from jaxnn.core.records import PyTree
 
@@ -39,6 +40,7 @@ def prepare(
 
     Tracing happens here, where the caller's JAX settings hold; any thread may do the compiling.
     """
+    forks.check()
     settings = setting("jax_enable_x64"), setting("jax_default_matmul_precision")
     jitted, compilers = _entry(function, (signature(arguments), settings, effort))
     if device not in compilers:
