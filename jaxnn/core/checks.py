@@ -17,7 +17,7 @@ def check_finite(values: np.ndarray, name: str) -> None:
     if values.dtype.kind in "OUS":
         raise ValueError(f"{name} holds text or objects; encode them as numbers first.")
     if (
-        values.dtype.kind != "f"
+        not jax.dtypes.issubdtype(values.dtype, np.floating)
         or np.isfinite([values.min(initial=0), values.max(initial=0)]).all()
     ):
         return

@@ -12,4 +12,7 @@ class Status(enum.IntEnum):
     STALLED = 2
     """The score did not improve for `patience` epochs."""
     DIVERGED = 3
-    """The loss or the weights blew up; the last good weights were kept."""
+    """The loss or the weights blew up; the last good weights were kept.
+
+    Where the data are to blame and are not traced, the trainers raise a `ValueError` instead.
+    """

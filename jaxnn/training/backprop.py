@@ -49,7 +49,9 @@ def fit(
 
     Args:
         key: fixes the order of rows and the keys that the objective gets.
-        objective: `(params, batch, key) -> (loss, aux)`, such as `losses.supervised` makes.
+        objective: `(params, batch, key) -> (loss, aux)`, such as `losses.supervised` makes. As
+            under `jax.jit`, a global that it reads is fixed when it is first compiled: pass what
+            changes by `jax.tree_util.Partial`.
         params: any pytree.
         data: any pytree of arrays with rows on the first axis.
         valid: rows like `data`, scored after each epoch. The best-scoring weights are returned.
@@ -63,6 +65,17 @@ def fit(
 
     Returns:
         A `Run`, with `params`, `history` and `status`. Divergence is a status, not an exception.
+
+    Raises:
+        ValueError: if the objective fails on a NaN, an infinity or a label in data that are not
+            traced.
+
+    >>> import jax
+    >>> from jaxnn import losses
+    >>> line = losses.supervised(lambda slope, x: slope * x, losses.squared_error)
+    >>> run = fit(jax.random.key(0), line, 0.0, ([1.0, 2.0], [3.0, 6.0]), rate=0.1, epochs=200)
+    >>> round(float(run.params), 2)
+    3.0
     """
     state = init(key, params, **settings)
     run = loop.start(state, valid is not None, batch_size, shuffle, patience, target, tolerance)
@@ -73,6 +86,11 @@ _run_epochs = BoundedJit(loop.run_epochs)
 
 
 def _part(objective: Objective, data: PyTree, name: str, batch_size: int | None) -> Part:
+    if not callable(objective):
+        raise TypeError(
+            f"The objective for {name} must be a function (params, batch, key) -> loss, such as "
+            f"losses.supervised makes, but is {objective!r}."
+        )
     data, count = batching.as_data(data, name)
     return Part(hide(objective), data, batching.first_rows(count, batch_size))
 
@@ -91,4 +109,6 @@ def resume(
     train = _part(objective, data, "data", run.batch_size)
     if valid is not None:
         valid = _part(score or loop.default_score(objective), valid, "valid", loop.VALID_BATCH)
-    return loop.continued(_run_epochs, run, epochs, train, valid)
+    later = loop.continued(_run_epochs, run, epochs, train, valid)
+    loop.check_data(run, later, train, valid)
+    return later

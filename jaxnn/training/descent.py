@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import draws, packing
+from jaxnn.core import draws, forks, packing
 from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.losses import Objective, Supervised
+from jaxnn.core.losses import Objective, Supervised, loss_and_aux
 from jaxnn.core.packing import Layout, Packed
 from jaxnn.core.records import Array, Key, PyTree, record, static
 from jaxnn.networks.mlp import MLP
-from jaxnn.training import optimizers
+from jaxnn.training import diagnosis, optimizers
 from jaxnn.training.optimizers import Optimizer
 
 # Beyond this many weights, copying them into one vector costs more than the kernels it saves.
@@ -88,8 +88,10 @@ def init(
         params: any pytree. Its floating-point arrays are trained; other leaves are carried along.
         optimizer: an Optax factory such as `optax.sgd`, or an Optax object. A factory's settings
             are traced, so they can be vmapped and changing them compiles nothing.
-        rate: the learning rate, 0.001 by default, or a function from the step count to it.
-        decay: each step shrinks every weight matrix by `rate * decay`. Biases are spared.
+        rate: the factory's learning rate, or a function from the step count to it. By default the
+            factory's own, or 0.001 if it has none.
+        decay: each step shrinks every weight matrix by `rate * decay`. Biases are spared. A factory
+            with a `decay` of its own, such as `optax.rmsprop`, takes that by `functools.partial`.
         rate_scales: a prefix of `params` whose numbers multiply the updates of those leaves.
         frozen: the leaves not to train: a prefix of `params` with True on them, or a function of a
             leaf's path, such as `lambda path: "layers[0]" in path`.
@@ -97,7 +99,14 @@ def init(
             batch-norm statistics, from the objective's `aux`.
         flat_limit: up to this many weights are optimised as one vector, where that changes nothing.
         **options: more arguments for the factory, such as `momentum=0.9`.
+
+    Returns:
+        The `State` that `step` takes.
+
+    >>> float(init(jax.random.key(0), {"slope": 2.0}, rate=0.01).params["slope"])
+    2.0
     """
+    forks.check()
     _refuse_step_activations(params)
     flat_up_to = flat_limit if optimizers.is_elementwise(optimizer, options) else -1
     layout, weights, held = packing.partition(params, frozen, flat_up_to)
@@ -105,18 +114,22 @@ def init(
         numbers = layout.trained(jax.tree.broadcast(rate_scales, params))
         rate_scales = layout.spread(numbers, jax.tree.leaves(weights)[0].dtype)
     rule = optimizers.make(optimizer, rate, decay, rate_scales, options)
+    rule = optimizers.with_schedule(rule, weights, layout)
     return State(
         weights, held, rule, rule.init(weights), draws.words(key), np.int32(0), layout, merge
     )
 
 
-def loss_and_aux(result: Any) -> tuple[Array, Any]:
-    """Reads an objective's result, which may be a bare loss."""
-    return result if isinstance(result, tuple) else (result, None)
-
-
 def step(objective: Objective, state: State, batch: PyTree) -> tuple[State, Info]:
     """Moves the parameters once against the gradient of `objective` on `batch`.
+
+    Args:
+        objective: `(params, batch, key) -> (loss, aux)`.
+        state: from `init` or the last step.
+        batch: any pytree. Outside `jit`, a value in it that spoils the step is a `ValueError`.
+
+    Returns:
+        The next `State`, and an `Info`.
 
     With `optimizer=optax.sgd` this is the classical rule dw = -rate dE/dw + momentum (last dw):
 
@@ -128,6 +141,7 @@ def step(objective: Objective, state: State, batch: PyTree) -> tuple[State, Info
     0.5
     0.0
     """
+    forks.check()
     layout = state.layout
     key = draws.as_key(draws.fold(state.key, state.step))
     if isinstance(objective, Supervised):
@@ -146,6 +160,8 @@ def step(objective: Objective, state: State, batch: PyTree) -> tuple[State, Info
         loss,
         lambda weights: evaluate(layout.split(weights))[0],
     )
+    if not diagnosis.is_finite((loss, weights)):
+        diagnosis.check_data(objective, state, batch, "batch", None)
     frozen = state.frozen
     if state.merge is not None:
         frozen = layout.frozen(state.merge(layout.unpack(weights, frozen), aux))

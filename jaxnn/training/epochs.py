@@ -12,11 +12,11 @@ import numpy as np
 from jaxnn.core import batching, draws
 from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.batching import Rows
-from jaxnn.core.losses import Objective, Supervised
+from jaxnn.core.losses import Objective, Supervised, loss_and_aux
 from jaxnn.core.packing import Packed
 from jaxnn.core.records import Array, PyTree, is_traced, record, reveal, static
 from jaxnn.core.status import Status
-from jaxnn.training import descent
+from jaxnn.training import descent, diagnosis, factories
 from jaxnn.training.descent import State
 
 VALID_BATCH = 256
@@ -121,6 +121,12 @@ def start(
     """A run of no epochs. `backprop.fit` describes the settings."""
     if batch_size is not None and not (isinstance(batch_size, int | np.integer) and batch_size > 0):
         raise ValueError(f"batch_size must be a positive integer or None, but is {batch_size!r}.")
+    if isinstance(state, State):
+        stopping = {"patience": patience, "target": target}
+        is_usual = isinstance(tolerance, float) and not tolerance
+        factories.refuse_ambiguous(
+            state.optimizer.rule, **stopping, tolerance=None if is_usual else tolerance
+        )
     dtype = jax.tree.leaves(state.weights)[0].dtype
     zero, never, empty = np.int32(0), dtype.type(np.inf), np.zeros(0, dtype)
 
@@ -220,7 +226,7 @@ def _validate(
     def visit(sums: Array, batch: PyTree, real: Array | None) -> Array:
         masked, count = _on_batch(objective, batch, real, mean_weight, dtype)
         # The same key every epoch keeps a noisy score comparable.
-        score, aux = descent.loss_and_aux(masked(params, batch, draws.as_key(state.key)))
+        score, aux = loss_and_aux(masked(params, batch, draws.as_key(state.key)))
         error = aux if has_metric else score
         return sums + count * jnp.stack([jnp.ones_like(score), score, error]).astype(dtype)
 
@@ -324,6 +330,17 @@ def with_history(run: Run, earlier: History, table: Array) -> Run:
     columns = (earlier.loss, earlier.score, earlier.error)
     history = History(*(xp.concatenate([old, table[:, i]]) for i, old in enumerate(columns)))
     return dataclasses.replace(run, history=history)
+
+
+def check_data(before: Run, after: Run, train: Part, valid: Part | None) -> None:
+    """Names what is wrong with the data, if the run diverged or its status is not known yet."""
+    is_known = not is_traced(after.status)
+    if is_known and int(after.status) != Status.DIVERGED:
+        return
+    for name, part in (("data", train), ("valid", valid)):
+        if part is not None:
+            arguments = reveal(part.objective), before.state, part.data, name, part.rows.batch_size
+            diagnosis.check_data(*arguments, trained=part is train, failed=is_known)
 
 
 def check_resumable(run: Run, validated: bool, epochs: Any) -> None:

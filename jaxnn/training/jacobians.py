@@ -53,7 +53,8 @@ def _summed(function: Callable[[PyTree], PyTree], problem: PyTree, numbers_in_ro
 
 
 def _misses(predict: Predict, weights: Array, x: PyTree, y: Array) -> Array:
-    outputs = predict(weights, x)
+    with jax.default_matmul_precision("highest"):  # an accelerator's rounding would stall the fit
+        outputs = predict(weights, x)
     if outputs.size != y.size:
         raise ValueError(f"The outputs have shape {outputs.shape}, but the targets {y.shape}.")
     return outputs.reshape(y.shape) - y

@@ -19,19 +19,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy import linalg
 
-from jaxnn.core import batching, packing
+from jaxnn.core import batching, checks, forks, packing
 from jaxnn.core.arrays import namespace, product
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.packing import Layout
-from jaxnn.core.records import Array, PyTree, record, static
+from jaxnn.core.records import Array, PyTree, is_traced, record, static
 from jaxnn.core.status import Status
-from jaxnn.training import descent, jacobians
+from jaxnn.training import descent, diagnosis, jacobians
 from jaxnn.training import epochs as loop
 from jaxnn.training.epochs import Run
 
 Apply = Callable[[PyTree, PyTree], Array]
 
 _MOST_DAMPING = 1e10
+_TRIAL_ROWS = 32
 _UNREGULARISED_STEPS = 5  # judged at once, a network would be shrunk to a straight line
 
 
@@ -90,7 +91,14 @@ def init(
         scaled: whether each weight is damped by its own diagonal (Moré, 1978), which suits
             parameters in unlike units. Networks learn better without.
         frozen: the leaves not to train, as in `backprop.init`.
+
+    Returns:
+        The `State` that `step` takes.
     """
+    forks.check()
+    for name, value in (("decay", decay), ("damping", damping)):
+        if not is_traced(value):
+            checks.check_number(np.asarray(value)[()], name)
     layout, weights, held = packing.partition(params, frozen, np.inf)
     jacobians.check_weights(len(weights))
     damping, decay, count = (
@@ -102,6 +110,22 @@ def init(
 
 def _predictor(apply: Apply, state: State) -> jacobians.Predict:
     return lambda weights, x: apply(state.layout.unpack(weights, state.frozen), x)
+
+
+def _check_data(apply: Apply, state: State, data: PyTree, name: str, trained: bool = True) -> None:
+    """Names a value that would end the run at once, as `DIVERGED` or even as `STALLED`."""
+    if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+        raise ValueError(f"{name} must be (x, y) or (x, y, weights).")
+    if is_traced(data):
+        return
+
+    def error(params: PyTree, batch: PyTree, _: Any) -> Array:
+        problem = jacobians.as_problem(batch, state.weights.dtype)
+        return jacobians.squared_error(apply, params, problem)
+
+    if len(data) == 3:
+        checks.check_sample_weights(np.asarray(data[2]), f"The sample weights in {name}")
+    diagnosis.check_data(error, state, data, name, _TRIAL_ROWS, trained=trained)
 
 
 def _cholesky(curvature: Array, ridge: Array) -> Array:
@@ -127,6 +151,8 @@ def _by_evidence(state: State, curvature: Array, error: Array, count: Array) -> 
 
 def step(apply: Apply, state: State, data: PyTree) -> tuple[State, Info]:
     """One accepted step on all of `(x, y)` or `(x, y, weights)`, or none if none can be found."""
+    if not is_traced(data):
+        _check_data(apply, state, batching.as_data(data)[0], "data")
     weights, predict = jnp.asarray(state.weights), _predictor(apply, state)
     problem = jacobians.as_problem(data, weights.dtype)
     curvature, slope, error = jacobians.normal_equations(predict, weights, problem)
@@ -207,6 +233,10 @@ def fit(
 
     Returns:
         A `backprop.Run`. Its status is `STALLED` at a minimum.
+
+    Raises:
+        ValueError: if a NaN, an infinity or a negative weight in data that are not traced would
+            spoil the error.
     """
     run = loop.start(
         init(params, **settings), valid is not None, None, False, patience, target, tolerance
@@ -218,4 +248,7 @@ def resume(run: Run, apply: Apply, data: PyTree, *, valid: PyTree = None, epochs
     """Continues `run` for `epochs` more, exactly as if it had never paused."""
     loop.check_resumable(run, valid is not None, epochs)
     data, valid = batching.as_data(data)[0], valid and batching.as_data(valid, "valid")[0]
+    _check_data(apply, run.state, data, "data")
+    if valid is not None:
+        _check_data(apply, run.state, valid, "valid", trained=False)
     return loop.continued(run_epochs, run, epochs, data, valid, apply=apply)

@@ -14,9 +14,11 @@ import numpy as np
 
 from jaxnn.core import activations, packing
 from jaxnn.core.activations import Activation
+from jaxnn.core.losses import Supervised
 from jaxnn.core.packing import Layout
 from jaxnn.core.records import PyTree
 from jaxnn.core.scaling import Scaling
+from jaxnn.networks import mlp
 from jaxnn.networks.features import Features
 from jaxnn.networks.mlp import MLP, Layer, Masks
 
@@ -44,6 +46,14 @@ class Frame:
     feature_columns: int | None
     gains: bool
     scaling: Scaling | None
+
+
+def is_hidden_from(objective: Any) -> bool:
+    """Whether `objective` is known to see a perceptron only through its outputs.
+
+    Any other might count the weights, average them or read a layer's signals.
+    """
+    return type(objective) is Supervised and objective.apply is mlp.apply
 
 
 def describe(net: PyTree) -> tuple[Frame, Shape, tuple[Activation, ...]] | None:

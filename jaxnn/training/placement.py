@@ -24,6 +24,14 @@ _ASSUMED_MEMORY = 16 * 2**30
 T = TypeVar("T")
 
 
+def default_devices() -> list[Any]:
+    """The one that `jax.default_device` names, or else every device of every process."""
+    chosen = programs.setting("jax_default_device")
+    if chosen is None or jax.process_count() > 1:
+        return list(jax.devices())
+    return list(jax.devices(chosen)) if isinstance(chosen, str) else [chosen]
+
+
 def local(devices: Sequence[Any]) -> list[Any]:
     return [device for device in devices if device.process_index == jax.process_index()]
 

@@ -20,9 +20,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws
+from jaxnn.core import checks, draws, forks
 from jaxnn.core.records import Key, PyTree, is_array
-from jaxnn.training import descent
+from jaxnn.core.status import Status
+from jaxnn.training import descent, diagnosis
 from jaxnn.training import epochs as loop
 from jaxnn.training.chunks import Job
 from jaxnn.training.epochs import Run
@@ -50,7 +51,7 @@ def _on_host(tree: PyTree) -> PyTree:
 def start(key: Key, params: PyTree, validated: bool, **settings: Any) -> Run:
     """A member's run of no epochs, held in NumPy arrays."""
     stopping = {name: settings.pop(name) for name in _LOOP_SETTINGS if name in settings}
-    state = descent.init(key, _on_host(params), flat_limit=np.inf, **_on_host(settings))
+    state = descent.init(key, _on_host(params), **{"flat_limit": np.inf} | _on_host(settings))
     return loop.start(state, validated, **_on_host(stopping))
 
 
@@ -73,15 +74,20 @@ def fit(
     Args:
         key: one key for each member, or a single one to derive them from.
         objective: as in `backprop.fit`; a list of them gives each member its own dropout.
-        params: the members. Perceptrons of unlike shapes share programs, while any other pytree is
-            batched with those of its own shape.
+        params: the members. Under `losses.supervised(mlp.apply, ...)`, perceptrons of unlike shapes
+            share programs. Otherwise a member is batched with those of its own shape.
         data, valid: shared by all members.
         rows: the numbers of the rows of `data` to train on, such as a fold; by default all.
         valid_rows: the numbers of the rows to validate on, in `valid` if given and else in `data`.
-        devices: by default, every device of every process. All processes make the same call.
+        devices: by default `jax.default_device` if set, and else every device of every process. All
+            processes make the same call.
         score, epochs, **settings: as in `backprop.fit`. A list gives one value for each member, and
             so does a vector where a number is expected.
+
+    Returns:
+        The members' runs, in the order of `params`. One that diverges does not harm the others.
     """
+    forks.check()
     count = len(params)
     keys = np.array([draws.words(k) for k in key]) if isinstance(key, list) else draws.words(key)
     keys = [draws.fold(keys, i) for i in range(count)] if keys.ndim == 1 else list(keys)
@@ -118,6 +124,15 @@ def _row_numbers(rows: Any, members: int, count: int, name: str) -> list[Any]:
     return checked if one_for_each else checked * members
 
 
+def _check_labels(job: Job, state: descent.State, data: PyTree, valid: PyTree) -> None:
+    """Names a label, among the job's own rows, that made it diverge."""
+    diagnosis.check_data(job.objective, state, data, "data", job.run.batch_size, rows=job.rows)
+    if job.run.validated:
+        held, name = (data, "data") if valid is None else (valid, "valid")
+        score = job.score or loop.default_score(job.objective)
+        diagnosis.check_data(score, state, held, name, loop.VALID_BATCH, rows=job.valid_rows)
+
+
 def resume(
     runs: Sequence[Run],
     objective: Any,
@@ -151,5 +166,9 @@ def resume(
     ):
         loop.check_resumable(run, valid is not None or valid_rows is not None, more)
         jobs.append(Job(run, int(run.epochs) + more, *details))
+    starts = [job.run.state for job in jobs]
     Trainer(data, valid, devices=devices).advance(jobs)
+    for job, state in zip(jobs, starts, strict=True):
+        if job.run.status == Status.DIVERGED:
+            _check_labels(job, state, data, valid)
     return [job.run for job in jobs]

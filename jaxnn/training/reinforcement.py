@@ -24,7 +24,7 @@ from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree, hide, reveal
 from jaxnn.networks import mlp, rbm
 from jaxnn.networks.mlp import MLP
-from jaxnn.training import acting, descent
+from jaxnn.training import acting, descent, factories, optimizers
 from jaxnn.training.acting import Limits, Run
 from jaxnn.training.environments import BOXES, Environment, pole, quiz
 
@@ -187,7 +187,7 @@ def reinforce(
     steps: Any = 500_000,
     target: Any = np.inf,
     window: Any = 2000,
-    rate: Any = 0.01,
+    rate: Any = None,
     **settings: Any,
 ) -> Run:
     """REINFORCE (Williams, 1992): climbs (return - baseline) grad log p(action).
@@ -200,8 +200,10 @@ def reinforce(
         noise: if given, the action is the outputs plus Gaussian noise of this deviation.
         exploration: the reward for the entropy of discrete actions, without which a policy often
             settles before it has tried enough (Williams and Peng, 1991).
-        rate, **settings: as in `backprop.init`.
+        rate, **settings: as in `backprop.init`, but an optimiser that needs a rate gets 0.01.
     """
+    if rate is None:
+        rate = factories.default_rate(settings.get("optimizer", optimizers.adam), 0.01)
     arguments = (
         descent.init(key, params, rate=rate, **settings),
         hide(env),

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import batching
+from jaxnn.core import batching, forks
 from jaxnn.core.activations import Activation
 from jaxnn.core.activations import name as activation_name
 from jaxnn.core.arrays import next_power_of_two, pad_rows
@@ -32,12 +32,24 @@ def _capacity(rows: int) -> int:
     return rows if rows > _ROUNDED_ROWS else max(loop.VALID_BATCH, next_power_of_two(rows))
 
 
+def _hides_padding(job: Job) -> bool:
+    """Whether neither the job's objective nor its score could tell a padded network apart."""
+    judges = [job.objective, job.score] if job.score and job.run.validated else [job.objective]
+    return all(map(padding.is_hidden_from, judges))
+
+
+def _kind(part: Part) -> Hashable:
+    """Equal for parts that can be stacked."""
+    shapes = tuple(map(np.shape, jax.tree.leaves(part.objective)))
+    return jax.tree.structure(part), shapes, int(part.rows.batches)
+
+
 class Trainer:
     """Trains jobs on one data set, call after call.
 
     Args:
         data, valid: pytrees of NumPy arrays. Without `valid`, a job's `valid_rows` are in `data`.
-        devices: where to train; by default on every device of every process.
+        devices: where to train; by default `placement.default_devices()`.
         activations: those that later jobs may use, so that the programs serve them too.
         epoch_rows: if given, an epoch is a random sample of at most this many rows.
 
@@ -55,9 +67,10 @@ class Trainer:
         activations: Sequence[Activation] = (),
         epoch_rows: int | None = None,
     ) -> None:
+        forks.check()
         self.groups: list[Group] = []
         self.data, self.valid = data, valid
-        self.devices = list(devices or jax.devices())
+        self.devices = list(devices or placement.default_devices())
         self._local = placement.local(self.devices)
         self._machine = placement.machine(self._local[0])
         self.reuse = 1.0
@@ -93,9 +106,10 @@ class Trainer:
             data = self.data if self.valid is None else self.valid
             valid = self._part(score, data, job.valid_rows, loop.VALID_BATCH, None)
         plain = run.state.layout.flat and not run.state.frozen and run.state.merge is None
-        described = padding.describe(run.state.params) if plain else None
+        can_pad = plain and _hides_padding(job) and run.state.optimizer.ignores_padding
+        described = padding.describe(run.state.params) if can_pad else None
         frame, shape, activations = described or (None, None, ())
-        parts = tuple((jax.tree.structure(p), int(p.rows.batches)) for p in (train, valid) if p)
+        parts = tuple(_kind(part) for part in (train, valid) if part)
         family = frame, chunks.kind(run, frame is not None), parts
         return family, Member(job, train, valid, shape, activations)
 
@@ -165,7 +179,8 @@ class Trainer:
         """
         if jobs and isinstance(jobs[0].run.state, marquardt.State):
             parts = self.data, self.valid, self.devices
-            return restarts.advance(jobs, *parts, self._activations, deadline, on_progress)
+            options = self._activations if all(map(_hides_padding, jobs)) else ()  # () pads none
+            return restarts.advance(jobs, *parts, options, deadline, on_progress)
         planned = self.plan(jobs)
         queues: dict[Any, collections.deque[Chunk]] = collections.defaultdict(collections.deque)
         for chunk, device in planned:

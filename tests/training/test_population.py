@@ -9,7 +9,7 @@ import pytest
 
 from jaxnn import Status, backprop, features, losses, mlp, population
 from jaxnn.core import draws
-from jaxnn.training import committee, grouping, padding
+from jaxnn.training import committee, grouping, padding, restarts
 from jaxnn.training.chunks import Job
 from jaxnn.training.trainer import Trainer
 from tests.helpers import KEY, REGRESSION, assert_close, curve
@@ -96,6 +96,63 @@ def test_what_padding_would_change_is_not_padded(activation, optimizer, x64):
         population.fit([KEY] * 2, REGRESSION, nets, data, **settings), nets, strict=True
     ):
         assert_close(run.params, backprop.fit(KEY, REGRESSION, net, data, **settings).params, 1e-10)
+
+
+def with_mean_square(net, batch, key):
+    return REGRESSION(net, batch)[0] + jnp.mean(net.layers[0].weights ** 2)
+
+
+def with_group_lasso(net, batch, key):
+    return REGRESSION(net, batch)[0] + jnp.linalg.norm(net.layers[0].weights, axis=1).sum()
+
+
+def by_width(net, x):
+    return mlp.apply(net, x) / net.sizes[1]
+
+
+@pytest.mark.parametrize(
+    ("objective", "settings"),
+    [
+        (with_group_lasso, {}),
+        (losses.supervised(by_width, losses.squared_error), {}),
+        (REGRESSION, {"valid": DATA, "score": with_mean_square}),
+        (REGRESSION, {"optimizer": optax.adam, "eps": 0.0}),
+    ],
+    ids=["objective", "apply", "score", "optimizer"],
+)
+def test_nothing_sees_the_padding(objective, settings):
+    net = mlp.init(KEY, (3, 3, 1), "tanh")  # even alone in its group, it would get a fourth unit
+    settings = settings | {"rate": 0.01, "epochs": 3, "batch_size": None}
+    (run,) = population.fit([KEY], objective, [net], DATA, **settings)
+    alone = backprop.fit(KEY, objective, net, DATA, **settings)
+    assert_close((run.params, run.history), (alone.params, alone.history), 1e-5)
+
+
+def test_a_search_by_marquardt_hides_its_padding_too():
+    net, objective = mlp.init(KEY, (3, 3, 1), "tanh"), losses.supervised(by_width, losses.huber)
+    padded, alone = (Job(restarts.start(net, False), 2, objective) for _ in range(2))
+    Trainer(DATA, activations=["tanh"]).advance([padded])
+    Trainer(DATA).advance([alone])
+    assert_close(padded.run.params, alone.run.params, 1e-8)
+
+
+def test_a_partial_gives_each_member_its_own_objective(compilations):
+    def distance(goal, w, batch, key):
+        return (w - goal.mean()) ** 2
+
+    def fit(*goals):
+        objectives = [jax.tree_util.Partial(distance, np.array(goal, "f")) for goal in goals]
+        runs = population.fit(KEY, objectives, [0.0] * 2, DATA, optimizer=optax.sgd, rate=0.5)
+        return [float(run.params) for run in runs]
+
+    assert fit([1], [2, 4]) == [1, 3]
+    compilations.clear()
+    assert fit([5], [6, 8]) == [5, 7] and not compilations
+
+
+def test_the_default_device_is_used():
+    with jax.default_device(jax.devices()[1]):
+        assert Trainer(DATA).devices == jax.devices()[1:2]
 
 
 def test_any_pytree_and_objective_with_a_key():
