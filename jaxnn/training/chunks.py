@@ -6,8 +6,10 @@ from collections.abc import Hashable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxnn.core import draws
 from jaxnn.core.arrays import pad_rows
 from jaxnn.core.batching import Rows
 from jaxnn.core.compiling import dtype_in_jax
@@ -104,9 +106,10 @@ class Chunk:
         return [template.place(m.shape) for m in self.members if template and m.shape]
 
     def _stack(self, values: Any) -> Array:
+        xp: Any = jnp if draws.is_typed(values[0]) else np  # NumPy cannot hold a typed key
         if self.lanes == 1:
-            return np.asarray(values[0])
-        return np.array([*values, *values[:1] * (self.lanes - len(values))])
+            return xp.asarray(values[0])
+        return xp.array([*values, *values[:1] * (self.lanes - len(values))])
 
     def _stack_run(self) -> Run:
         runs = [loop.without_history(member.job.run) for member in self.members]
@@ -152,7 +155,7 @@ class Chunk:
         """Gives each job its part of the trained `run` and of the history `table`."""
         if self.template is not None:
             run = _with_layout(run, None, ())
-        stacked = [np.asarray(leaf) for leaf in jax.tree.leaves(run)]
+        stacked = [x if draws.is_typed(x) else np.asarray(x) for x in jax.tree.leaves(run)]
         if self.lanes == 1:
             stacked, table = [leaf[None] for leaf in stacked], table[None]
         for lane, member in enumerate(self.members):

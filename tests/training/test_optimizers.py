@@ -97,6 +97,7 @@ def every_other_step(learning_rate):
     [
         (optax.inject_hyperparams(optax.sgd), schedules.cosine(0.1, STEPS), {"momentum": 0.5}),
         (every_other_step, SCHEDULE, {}),
+        (functools.partial(optax.noisy_sgd, key=0), 0.1, {}),
         (optax.adamw, 0.1, {"weight_decay": 0.5, "mask": {"w": np.True_, "b": np.False_}}),
     ],
 )
@@ -104,8 +105,10 @@ def test_compiled_fits_and_populations_match_too(factory, rate, options):
     expected = plain_loop(factory(rate, **options), jax.jit)
     settings = {"optimizer": factory, "rate": rate, **options}
     assert_close(fit(**settings).params, expected, 1e-5)
-    runs = population.fit(KEY, objective, [PARAMS], DATA, epochs=STEPS, batch_size=None, **settings)
-    assert_close(runs[0].params, expected, 1e-5)
+    runs = population.fit(
+        KEY, objective, [PARAMS] * 3, DATA, epochs=STEPS, batch_size=None, **settings
+    )
+    assert_close(runs[2].params, expected, 1e-5)
 
 
 def test_a_factory_of_numbers_gets_the_rate_of_each_step():
