@@ -12,6 +12,7 @@ from typing import Any
 import chex
 import jax
 import jax.numpy as jnp
+import optax
 
 from jaxnn.core.arrays import as_array, float_type
 from jaxnn.core.records import Array, Key, PyTree, is_array, record, static
@@ -20,6 +21,13 @@ Loss = Callable[[Array, Array], Array]
 Objective = Callable[[PyTree, PyTree, Key], Any]
 
 _ROUNDING = 1e-5  # by which a mean of probabilities may exceed 1
+# These take class numbers, and give a plausible value for one that is out of range.
+_UNCHECKED_LABELS = (
+    optax.losses.multiclass_hinge_loss,
+    optax.losses.multiclass_perceptron_loss,
+    optax.losses.multiclass_sparsemax_loss,
+    optax.losses.softmax_cross_entropy_with_integer_labels,
+)
 
 
 def loss_and_aux(result: Any) -> tuple[Array, Any]:
@@ -203,6 +211,8 @@ class Supervised:
                 f"A loss must give one value for each of the {rows} rows, "
                 f"but this one gave shape {values.shape}: leave the mean over rows out."
             )
+        if loss in _UNCHECKED_LABELS and values.shape == targets.shape:
+            values = jnp.where((targets >= 0) & (targets < outputs.shape[-1]), values, jnp.nan)
         return values.reshape(rows, -1).mean(axis=1)
 
     def weighted_sum(
@@ -214,6 +224,8 @@ class Supervised:
         def total(loss: Loss) -> Array:
             values = self.row_losses(loss, outputs, batch[1])
             chex.assert_equal_shape([values, shares], custom_message="Expected one weight a row.")
+            if loss in _UNCHECKED_LABELS:  # with these, a row of no weight may hold a placeholder
+                values = jnp.where(jnp.isnan(values) & (shares == 0), 0, values)
             return jnp.sum(values * shares.astype(values.dtype))
 
         return total(self.loss), None if self.metric is None else total(self.metric)

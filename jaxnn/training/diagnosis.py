@@ -6,6 +6,7 @@ objective has been seen to fail on it. Traced arrays have no values, and pass.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -24,6 +25,13 @@ def is_finite(tree: PyTree) -> bool:
 
 def _finite_rows(leaf: np.ndarray) -> np.ndarray:
     return np.isfinite(leaf).reshape(len(leaf), -1).all(axis=1)
+
+
+def _compiled(function: Callable[..., PyTree], *example: PyTree) -> Callable[..., PyTree] | None:
+    """A program that gives values even inside `jit`; None if `function` reads a traced array."""
+    if is_traced(jax.make_jaxpr(function)(*example).consts):
+        return None
+    return jax.jit(function).lower(*example).compile()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,11 +68,11 @@ def _check_values(trial: _Trial, trained: bool) -> None:
     weights = trial.state.weights
     if is_traced(weights):
         weights = jax.tree.map(lambda w: np.full(w.shape, 0.5, w.dtype), weights)
-    evaluate = jax.jit(jax.value_and_grad(trial.loss) if trained else trial.loss)
+    loss = jax.value_and_grad(trial.loss) if trained else trial.loss
+    evaluate = _compiled(loss, weights, trial.batch(np.array([0])))
 
     def fails(rows: np.ndarray) -> bool:
-        with jax.ensure_compile_time_eval():
-            return not is_finite(evaluate(weights, trial.batch(rows)))
+        return evaluate is not None and not is_finite(evaluate(weights, trial.batch(rows)))
 
     finite = np.flatnonzero(np.all([_finite_rows(leaf) for _, leaf in suspects], axis=0))
     if len(finite) and fails(finite):
@@ -95,12 +103,10 @@ def _check_labels(trial: _Trial, rows: np.ndarray, failed: bool) -> None:
     highest = outputs.shape[-1] - 1 if outputs.size > batch[1].size else 1
     if not failed and 0 <= table.min() <= table.max() <= highest:
         return
-    is_undefined = jax.jit(functools.partial(_is_undefined, trial.objective, outputs))
+    is_undefined = _compiled(functools.partial(_is_undefined, trial.objective, outputs), batch[1])
     for place in (table.argmax(), table.argmin(), fractions.argmax()):
         label, row = table.flat[place], rows[place // table.shape[1]]
-        with jax.ensure_compile_time_eval():
-            found = is_undefined(np.full_like(batch[1], label))
-        if not is_traced(found) and np.asarray(found).any():
+        if is_undefined and np.asarray(is_undefined(np.full_like(batch[1], label))).any():
             raise ValueError(
                 f"{trial.name}[1] holds the label {label:g} at row {row}, for which the loss is "
                 "not defined. Number the classes 0, 1, ... and give the network an output for "
@@ -140,8 +146,12 @@ def check_data(
         objective = dataclasses.replace(objective, dropout=0.0)  # it may be traced
     trial = _Trial(objective, state, data, name, min(batch_size or count, count))
     _check_values(trial, trained)
-    if isinstance(objective, Supervised):
-        if (weights := objective.sample_weights(data)) is not None and not weights.any():
-            checks.check_sample_weights(weights, f"The sample weights in {name}")
-        if is_array(data[1]) and is_finite(data[1]):
-            _check_labels(trial, np.arange(count) if rows is None else rows, failed)
+    if not isinstance(objective, Supervised):
+        return
+    weights, rows = objective.sample_weights(data), np.arange(count) if rows is None else rows
+    if weights is not None and not weights.any():
+        checks.check_sample_weights(weights, f"The sample weights in {name}")
+    if weights is not None and not failed:
+        rows = rows[weights[rows] != 0]  # their labels may be placeholders
+    if is_array(data[1]) and is_finite(data[1]):
+        _check_labels(trial, rows, failed)

@@ -52,7 +52,8 @@ def test_an_input_that_is_not_finite_is_named(train, value):
         (losses.cross_entropy, CLASSIFIER, LABELS, 0.5),
         (losses.cross_entropy, NET, 0 * LABELS, 1),
         (losses.binary_cross_entropy, NET, LABELS % 2, -1),
-        (optax.softmax_cross_entropy_with_integer_labels, CLASSIFIER, LABELS, 3),
+        (optax.softmax_cross_entropy_with_integer_labels, CLASSIFIER, LABELS, -1),
+        (optax.losses.multiclass_hinge_loss, CLASSIFIER, LABELS, 3),
     ],
 )
 def test_a_label_out_of_range_is_named(loss, net, labels, wrong):
@@ -72,6 +73,13 @@ def test_a_label_is_named_under_jit_and_in_a_members_own_rows():
         KEY, CLASSIFICATION, [CLASSIFIER], data, rows=np.arange(8, 18), rate=1e30
     )
     assert run.status == Status.DIVERGED
+
+
+def test_a_row_of_no_weight_may_have_a_placeholder_label():
+    objective = losses.supervised(mlp.apply, optax.softmax_cross_entropy_with_integer_labels)
+    data = X, spoilt(LABELS, -1), spoilt(np.ones(20), 0)
+    status = jax.jit(lambda: backprop.fit(KEY, objective, CLASSIFIER, data, epochs=1).status)()
+    assert status == Status.EPOCH_LIMIT.value
 
 
 def test_weights_that_count_no_row_are_named():
