@@ -7,11 +7,20 @@ from typing import Any, Self
 import numpy as np
 
 from jaxnn.core import checks, draws, losses
-from jaxnn.estimators.base import Predictor, Regressor, SoftClassifier, parameters
+from jaxnn.estimators.base import Predictor, Regressor, SoftClassifier, is_auto, parameters
 from jaxnn.networks import graph
 from jaxnn.structure import cascade
 from jaxnn.tabular import holdout
-from jaxnn.tabular.targets import Classes, Target
+from jaxnn.tabular.targets import Classes, Numbers, Target
+
+_LEAST_DECAY = 0.003
+
+
+def _smallest_size(scores: np.ndarray, weights: np.ndarray) -> int:
+    """The smallest size whose held-out loss is within one standard error of the best's."""
+    row_losses = scores[:, 1] * weights
+    excess = row_losses - row_losses[row_losses.sum(axis=1).argmin()]
+    return int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / len(weights) ** 0.5))
 
 
 def _best_size(scores: np.ndarray, weights: np.ndarray, target: Target) -> int | None:
@@ -34,7 +43,8 @@ class BaseCascade(Predictor):
         n_candidates: how many are trained together for each new unit.
         max_iter: the epochs of the candidates, and of the outputs, for each new unit.
         tol: growth stops at this training error rate, or squared error over the target's variance.
-        alpha: the weight of the squared weights, beside the summed loss of the rows.
+        alpha: the weight of the squared weights, beside the summed loss of the rows. "auto" is
+            0.003, or for numbers the trial growth's held-out error if that is more.
         early_stopping: whether a trial growth, with rows held out, decides where to stop.
         validation_fraction: the share of rows that it holds out.
         random_state: fixes the result.
@@ -50,7 +60,7 @@ class BaseCascade(Predictor):
     n_candidates: int = 32
     max_iter: int = 150
     tol: float = 1e-5
-    alpha: float = 0.003
+    alpha: float | str = "auto"
     early_stopping: bool = True
     validation_fraction: float = 0.2
     random_state: Any = None
@@ -60,7 +70,8 @@ class BaseCascade(Predictor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grows the network on all rows."""
-        checks.check_number(self.alpha, "alpha")
+        decay: Any = _LEAST_DECAY if is_auto(self.alpha) else self.alpha
+        checks.check_number(decay, "alpha")
         checks.check_number(self.tol, "tol")
         checks.check_number(self.validation_fraction, "validation_fraction", positive=True, below=1)
         (examples, encoder, target), key = self._prepare(X, y, sample_weight), self._key()
@@ -72,20 +83,22 @@ class BaseCascade(Predictor):
             target=self.tol,
             candidates=self._count("n_candidates"),
             epochs=self._count("max_iter"),
-            decay=self.alpha,
             n_outputs=target.n_outputs,
         )
         objective = losses.supervised(graph.apply, target.loss)
         (split,) = holdout.split_data(key, objective, data, None, None, 1, self.validation_fraction)
+        units = None
         if self.early_stopping and split.holds_out:
             train, valid = (tuple(part[rows] for part in data) for rows in split)
-            scores = grow(train, valid=valid, max_units=size).scores
-            best = _best_size(
-                scores, valid[2] if len(valid) > 2 else np.ones(len(split.valid)), target
-            )
-            run = grow(data, max_units=size, units=best)
-        else:
-            run = grow(data, max_units=size)
+            scores = grow(train, valid=valid, max_units=size, decay=decay).scores
+            weights = valid[2] if len(valid) > 2 else np.ones(len(split.valid))
+            if isinstance(target, Numbers):
+                units = _smallest_size(scores, weights)
+                noise = min(np.average(scores[units, 1], weights=weights), 1)
+                decay = max(decay, noise) if is_auto(self.alpha) else decay
+            else:
+                units = _best_size(scores, weights, target)
+        run = grow(data, max_units=size, units=units, decay=decay)
         fitted = {"network_": run.params, "n_units_": run.units, "errors_": run.errors}
         self._adopt(examples.table, encoder, target_=target, n_iter_=self.max_iter, **fitted)
         return self

@@ -25,7 +25,7 @@ CLASSES = (
     | _in("jaxnn.networks.graph", "graph", "Graph")
     | _in("jaxnn.networks.competitive", "competitive", "Layer")
     | _in("jaxnn.training.marquardt", "marquardt", "State")
-    | _in("jaxnn.structure.cover", "cover", "Cover")
+    | _in("jaxnn.structure.etalons", "cover", "Cover")
     | _in("jaxnn.structure.cascade", "cascade", "Run")
     | _in("jaxnn.structure.pruning", "pruning", "Pruned")
     | _in("jaxnn.estimators.covers", "estimators", "CoverClassifier CoverRegressor")

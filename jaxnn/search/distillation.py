@@ -5,8 +5,6 @@ import math
 import time
 from typing import Any
 
-import jax
-
 from jaxnn.core import draws
 from jaxnn.core.progress import ProgressBar
 from jaxnn.core.records import Key
@@ -32,6 +30,7 @@ from jaxnn.search.spaces import SparseSpace
 from jaxnn.search.transfer import Teacher, TransferSet
 from jaxnn.search.verdicts import Judge
 from jaxnn.tabular import holdout
+from jaxnn.training import placement
 
 GENERATIONS = 20
 MADE_FROM = "sparse space"  # what only its checkpoints have in their fingerprint
@@ -64,7 +63,9 @@ def _evolve(
                 deadline = budget.deadline + (_WRAP_UP + GRACE) * (not population.networks)
                 if Budget(math.inf, deadline).seconds_left() < 0:
                     return population, "time"
-                nursery = nursery or Nursery(school, rules.bands, settings.devices or jax.devices())
+                nursery = nursery or Nursery(
+                    school, rules.bands, settings.devices or placement.default_devices()
+                )
                 own_key = draws.fold(key, population.generation)
                 born = connections.breed(own_key, population, rules)
                 nursery.raise_all(own_key, [child for child, _ in born], deadline, advance_bar)
@@ -110,7 +111,7 @@ def search(
     key: Key, problem: Problem, space: SparseSpace, settings: Settings, checkpoint: Checkpoint
 ) -> Result:
     """Holds rows out, trains the dense networks, and evolves the sparse ones."""
-    task, devices = problem.task, settings.devices or jax.devices()
+    task, devices = problem.task, settings.devices or placement.default_devices()
     split = _hold_out(draws.fold(key, 0), problem, settings.groups)
     checkpoint.claim(_made_from(key, problem, split, space, settings))
     valid = tuple(part[split.valid] for part in problem.valid or problem.data)

@@ -110,7 +110,7 @@ def _fit_target(given: Examples, loss: Loss, kind: Kind) -> tuple[Classes | Numb
 def prepare(data: Any, valid: Any, loss: Loss, groups: Any = None) -> tuple[Problem, Units, Any]:
     """Checks and scales `(x, y)` or `(x, y, sample_weight)`, and gives the kept rows' groups."""
     given = _read(data, "data", groups)
-    encoder, kind = encoding.fit(given.table), tasks.kind_of(loss, given.y)
+    encoder, kind = encoding.fit(given.table, y=given.y), tasks.kind_of(loss, given.y)
     if kind is Kind.NUMBERS and tasks.is_known(loss):
         checks.check_finite(given.y, "The target")
         given = given.without_wild_targets(encoder)

@@ -55,11 +55,11 @@ def _refitted(
         if found is None or (misses := guard.misses(found[0])).max() <= 1 + is_held.any():
             return found
         is_held |= misses > 0.5
-        held = (
+        points, values, limits = (
             np.concatenate([own, more[is_held]])
             for own, more in zip((x, y, bounds), guard, strict=True)
         )
-        found = refit.fit(rng, *held, most, n_rows=len(x))
+        found = refit.fit(rng, points, values, limits, most, n_rows=len(x))
     return found if found and guard.misses(found[0]).max() <= 2 else None
 
 
@@ -164,7 +164,8 @@ def regress(key: Key, x: Any, y: Any, *, form: str = "auto") -> Cover:
     """A network on few rows that follows the trend of `y`, and not its noise.
 
     It covers a regularised fit to `y`, within a tenth of each output's deviation or, if that
-    is more, within 0.4 of its noise. The form is "refit" with a linear part, unless another is asked for.
+    is more, within 0.4 of its noise. The form is "refit" with a linear part, unless another is
+    asked for.
 
     Args:
         key, x, y, form: as in `approximate`.

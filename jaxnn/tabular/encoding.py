@@ -276,7 +276,7 @@ def _report_fences(encoder: TableEncoder) -> None:
         if column.fences:
             warnings.warn(
                 f"Column {name!r} has a few wild values. Those outside {column.fences[0]:.3g} to "
-                f"{column.fences[1]:.3g} count as gaps. If they are true, take the column's logarithm.",
+                f"{column.fences[1]:.3g} count as gaps. If they are true, take logarithms.",
                 stacklevel=3,
             )
 
@@ -320,6 +320,8 @@ def fit(
         )
         plain, (read, numbers) = read, _with_fences(read, numbers, suspects, y)
         scaling = scaling if read == plain else scale(numbers)
+    if y is not None and y.dtype.kind == "f":
+        scaling = scales.straightened(scaling, numbers, y)
     encoder = TableEncoder(cells.column_names(table), read, scaling, keeps_gaps, dtype)
     if y is None:
         _report_fences(encoder)

@@ -74,7 +74,7 @@ def _are_rare(y: np.ndarray, rows: np.ndarray) -> bool:
 
 
 def may_be_wild(columns: list[np.ndarray], ranges: np.ndarray) -> np.ndarray:
-    """A quick look at a sample: which columns have `ranges` so wide that `fences` is worth a call."""
+    """A quick look: which columns have `ranges` so wide that `fences` is worth a call."""
     sample = np.sort([samples.take(values, 256) for values in columns], axis=1)  # gaps come last
     filled, each = np.count_nonzero(~np.isnan(sample), axis=1), np.arange(len(columns))
     widths = sample[each, filled * 9 // 10].astype(float) - sample[each, filled // 10]

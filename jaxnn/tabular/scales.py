@@ -25,7 +25,7 @@ def usual_range(values: np.ndarray) -> tuple[float, float]:
     gaps, shares = np.diff(distinct), np.cumsum(counts[:-1]) / len(values)
     below, above = shares, 1 - shares[::-1]  # the shares beyond each gap, from each end inwards
     low_tail, high_tail = (
-        max(1, int(_TAIL_SHARE * len(distinct)), np.count_nonzero(beyond <= _RARE_SHARE))
+        max(1, int(_TAIL_SHARE * len(distinct)), int(np.sum(beyond <= _RARE_SHARE)))
         for beyond in (below, above)
     )
     jumps = gaps / max(distinct[-1 - high_tail] - distinct[low_tail], gaps.min())
@@ -95,6 +95,28 @@ def by_range(columns: list[np.ndarray]) -> Scaling:
     array([-0.25,  0.75])
     """
     return Scaling.from_columns(_fit_column(column, by_range=True) for column in columns)
+
+
+def _unexplained(values: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The share of each output's variance that a line through `values` leaves."""
+    values, y = values - values.mean(), y - y.mean(axis=0)
+    return 1 - (values @ y) ** 2 / np.maximum((values @ values) * (y**2).sum(axis=0), 1e-300)
+
+
+def straightened(scaling: Scaling, columns: list[np.ndarray], y: np.ndarray) -> Scaling:
+    """Shrinks, and does not tame, each long-tailed column to which a target is nearly proportional.
+
+    Taming would turn that line into an exponential.
+    """
+    fits = list(zip(scaling.center, scaling.factor, scaling.tamed, strict=True))
+    for place in np.flatnonzero(scaling.tamed):
+        rows = samples.take(np.flatnonzero(~np.isnan(columns[place])), _SAMPLE_ROWS)
+        values, targets = columns[place][rows].astype(float), y[rows].reshape(len(rows), -1)
+        tamed = scaling.of([place])(values[:, None])[:, 0]
+        if (_unexplained(values, targets) < _unexplained(tamed, targets) / 2).any():
+            center = scaling.center[place]
+            fits[place] = center, float(_LONG_TAIL / np.abs(values - center).max()), False
+    return Scaling.from_columns(fits)
 
 
 def alike(columns: list[np.ndarray]) -> Scaling:

@@ -50,7 +50,8 @@ def test_a_mixed_frame_survives_saving_and_reordering(model, compilations):
         np.testing.assert_array_equal(answers(copy, frame.iloc[:, ::-1]), expected)
     compilations.clear()
     assert len(answers(model, frame[:101])) == 101 and not compilations
-    assert np.isfinite(answers(model, frame.assign(kind="new", size=1e9))).all()
+    with pytest.warns(UserWarning, match="'kind' has values that were unseen"):
+        assert np.isfinite(answers(model, frame.assign(kind="new", size=1e9))).all()
     with pytest.raises(ValueError, match=r"Missing: ..size"):
         answers(model, frame.drop(columns="size"))
 

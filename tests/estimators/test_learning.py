@@ -108,7 +108,9 @@ def test_a_trend_goes_on_beyond_the_training_range(regressor):
     regressor.fit(x, 2 * x[:, 0] + 1 + rng.normal(size=250))
     places = np.array([-40, -10, 20, 50])
     slopes = (regressor.predict([[place, 5, 5] for place in places]) - 11) / (places - 5)
-    assert ((slopes > 1) & (slopes < 3)).all()  # the true slope is 2; a cut-off gives 0.2 to 0.7
+    assert (
+        (slopes > 1.7) & (slopes < 2.3)
+    ).all()  # the true slope is 2; a cut-off gives 0.2 to 0.7
 
 
 def test_a_mixed_frame_with_gaps_is_learnt_and_survives_reordering_and_saving(regressor):
@@ -129,7 +131,8 @@ def test_a_mixed_frame_with_gaps_is_learnt_and_survives_reordering_and_saving(re
     jaxnn.save("model", regressor)
     loaded = jaxnn.load("model")
     np.testing.assert_array_equal(loaded.predict(frame.iloc[:, ::-1]), regressor.predict(frame))
-    assert np.isfinite(loaded.predict(frame.assign(kind="new"))).all()
+    with pytest.warns(UserWarning, match="'kind' has values that were unseen"):
+        assert np.isfinite(loaded.predict(frame.assign(kind="new"))).all()
     with pytest.raises(ValueError, match=r"Missing: ..size"):
         loaded.predict(frame.drop(columns="size"))
 
