@@ -357,23 +357,77 @@ def connection_matrix(net: MLP) -> np.ndarray:
     return np.vstack(blocks)
 
 
-def average(nets: Sequence[MLP]) -> MLP:
-    """One wide network that gives the mean output of plain ones with the same activations."""
-    if not all(net.is_dense for net in nets):
+def _check_joinable(nets: Sequence[MLP]) -> None:
+    if not len(nets):
+        raise ValueError("There are no networks to average.")
+    if not all(net.is_dense and net.masks is None for net in nets):
         raise ValueError("Only dense networks can be joined. Average the outputs of evolved ones.")
-    layers = []
-    for number, alike in enumerate(zip(*(net.layers for net in nets), strict=True)):
-        weights, bias = [np.asarray(one.weights) for one in alike], [one.bias for one in alike]
-        if number:  # each part reads only its own units
-            weights = [
-                np.hstack(
-                    [w if i == j else 0 * w[:, :1] * other[:1] for j, other in enumerate(weights)]
-                )
-                for i, w in enumerate(weights)
-            ]
-        if number == len(nets[0].layers) - 1:
-            joined = np.mean(weights, axis=0), np.mean(bias, axis=0)
-        else:
-            joined = np.vstack(weights), np.concatenate(bias)
-        layers.append(Layer(*joined, None, alike[0].activation))
-    return MLP(tuple(layers))
+    shared = {
+        "numbers of inputs": {net.sizes[0] for net in nets},
+        "numbers of outputs": {net.sizes[-1] for net in nets},
+        "activations or depths": {net.activations for net in nets},
+        "scalings": {net.scaling for net in nets},
+        "columns with waves": {n.features.columns for n in nets if n.features and n.features.waves},
+    }
+    for name, found in shared.items():
+        if len(found) > 1:
+            raise ValueError(f"These networks have different {name}. Average their outputs.")
+    if not all(map(activations.acts_on_each_unit, nets[0].activations)):
+        raise ValueError("An activation mixes its units, as softmax does. Average the outputs.")
+
+
+def _plain_layers(net: MLP) -> list[Layer]:
+    """Its layers in NumPy, with steepness and gains folded in, and with a linear one at the end."""
+    net, layers = jax.device_get(net), []
+    for layer in net.layers:
+        weights, bias = layer.weights, layer.bias
+        if not layers and net.features is not None and net.features.gain is not None:
+            weights = weights * net.features.gain[None]
+        if layer.log_steepness is not None:
+            steepness = np.exp(layer.log_steepness)
+            weights, bias = weights * steepness[:, None], bias * steepness
+        layers.append(Layer(weights, bias, None, layer.activation))
+    if layers[-1].activation != "identity":  # the mean of f(z) is not f of the mean
+        layers.append(Layer(np.eye(len(bias), dtype=bias.dtype), np.zeros_like(bias)))
+    return layers
+
+
+def _side_by_side(layers: Sequence[Layer], shared: int) -> Layer:
+    """All their units. Each reads the first `shared` inputs, and then only its own layer's."""
+    own = [layer.weights[:, shared:] for layer in layers]
+    blocks = [
+        [layer.weights[:, :shared]]
+        + [w if w is mine else np.zeros((len(mine), w.shape[1]), w.dtype) for w in own]
+        for layer, mine in zip(layers, own, strict=True)
+    ]
+    bias = np.concatenate([layer.bias for layer in layers])
+    return Layer(np.block(blocks), bias, None, layers[0].activation)
+
+
+def average(nets: Sequence[MLP]) -> MLP:
+    """Joins networks into one wide one that gives their mean output. It runs on the host.
+
+    Args:
+        nets: dense networks with the same inputs, outputs, activations and scaling. Their widths,
+            steepness and learnt features may differ.
+
+    Returns:
+        A network with all their hidden units. If their outputs are not linear, those are hidden
+        units too, and one more layer takes the mean.
+
+    >>> nets = [from_weights([[[w]]], [[0.0]], output_activation="relu") for w in (4.0, -2.0)]
+    >>> apply(average(nets), [[1.0], [-1.0]]).tolist()
+    [[2.0], [1.0]]
+    """
+    _check_joinable(nets)
+    layers = [
+        _side_by_side(alike, shared=0 if number else nets[0].sizes[0])
+        for number, alike in enumerate(zip(*map(_plain_layers, nets), strict=True))
+    ]
+    layers[-1] = jax.tree.map(lambda w: np.mean(np.split(w, len(nets)), axis=0), layers[-1])
+    stage = None
+    if waved := [net.features for net in nets if net.features and net.features.waves]:
+        frequency = np.concatenate([one.frequency for one in waved])
+        phase = np.concatenate([one.phase for one in waved])
+        stage = Features(frequency, phase, None, waved[0].columns)
+    return MLP(tuple(layers), stage, scaling=nets[0].scaling)

@@ -139,3 +139,39 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 def test_mistakes_are_named(call, message):
     with pytest.raises((ValueError, AssertionError), match=message):
         call()
+
+
+SCALING = mlp.Scaling((1.0, -2.0, 0.5), (0.2, 0.3, 1.0), (False, True, False))
+
+
+def random_member(seed, hidden, output, waves):
+    """A network in which no bias is 0, and no steepness or gain is 1."""
+    key, rng = np.array([0, seed], np.uint32), np.random.default_rng(seed)
+    sizes = (3 + 2 * waves, *hidden, 2)
+    net = mlp.init(key, sizes, "tanh", output_activation=output, steepness=seed > 0)
+    stage = features.init(key, 3, 2, waves, 0.5) if seed else None
+    net = dataclasses.replace(net, features=stage, scaling=SCALING)
+    return jax.tree.map(lambda w: w + rng.normal(0, 0.3, w.shape).astype("f"), net)
+
+
+@pytest.mark.parametrize(("depth", "output"), [(2, "identity"), (1, "logistic"), (0, "identity")])
+def test_an_average_keeps_steepness_features_scaling_and_output_activation(depth, output):
+    nets = [random_member(i, (2 + i,) * depth, output, waves) for i, waves in enumerate((0, 2, 1))]
+    x = 5 * curve(9)[0]
+    expected = np.mean([mlp.apply(net, x) for net in nets], axis=0)
+    np.testing.assert_allclose(mlp.apply(mlp.average(nets), x), expected, atol=1e-5)
+
+
+def test_networks_that_cannot_be_joined_are_refused():
+    net, mixing = mlp.init(KEY, (3, 4, 2)), mlp.init(KEY, (3, 2), output_activation=jax.nn.softmax)
+    for nets, message in [
+        ([], "no networks"),
+        ([net, mlp.init(KEY, (3, 4, 2), "tanh")], "different activations"),
+        ([net, mlp.init(KEY, (3, 4, 4, 2))], "or depths"),
+        ([net, mlp.init(KEY, (2, 4, 2))], "numbers of inputs"),
+        ([net, mlp.init(KEY, (3, 4, 1))], "numbers of outputs"),
+        ([net, dataclasses.replace(net, scaling=SCALING)], "scalings"),
+        ([mixing, mixing], "mixes its units"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mlp.average(nets)
