@@ -16,7 +16,6 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from jaxnn.core import batching, checks, draws, losses
 from jaxnn.core.arrays import pad_rows, round_up
@@ -26,9 +25,9 @@ from jaxnn.core.records import Array, Key, PyTree, record
 from jaxnn.core.status import Status
 from jaxnn.networks import graph
 from jaxnn.networks.graph import Graph
-from jaxnn.training import descent
 
 _CANDIDATE_ROWS = 2048  # a candidate sees a sample of at most so many rows
+_FIRST_STEP, _LEAST_STEP, _MOST_STEP = 0.05, 1e-7, 1.0
 _ERRORS: dict[Loss, Loss] = {
     losses.cross_entropy: losses.error_rate,
     losses.binary_cross_entropy: losses.binary_error_rate,
@@ -58,13 +57,23 @@ class Run:
 
 
 def _descend(loss: Callable[[Array], Array], weights: Array, epochs: Array) -> Array:
-    """Full-batch resilient backpropagation, which needs no rate."""
-    rule = optax.rprop(0.05, eta_minus=0.5, eta_plus=1.2, min_step_size=1e-7, max_step_size=1.0)
-    state = descent.init(draws.from_seed(0), weights, optimizer=rule)
-    state = jax.lax.fori_loop(
-        np.int32(0), epochs, lambda _, s: descent.step(lambda w, *_: loss(w), s, None)[0], state
-    )
-    return state.params
+    """Full-batch resilient backpropagation, which needs no rate: iRprop- (Igel and Hüsken, 2000).
+
+    A weight's step grows while its gradient keeps its sign. When the sign flips, the step is halved
+    and the weight rests for an epoch. `optax.rprop` would apply each step an epoch late.
+    """
+
+    def epoch(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        weights, steps, last_signs = state
+        signs = jnp.sign(jax.grad(loss)(weights))
+        agreement = signs * last_signs
+        steps = jnp.where(agreement > 0, 1.2 * steps, jnp.where(agreement < 0, steps / 2, steps))
+        steps = jnp.clip(steps, _LEAST_STEP, _MOST_STEP)
+        signs = jnp.where(agreement < 0, 0, signs)
+        return weights - steps * signs, steps, signs
+
+    start = weights, jnp.full_like(weights, _FIRST_STEP), jnp.zeros_like(weights)
+    return jax.lax.fori_loop(np.int32(0), epochs, epoch, start)[0]
 
 
 def _correlations(pool: Array, signals: Array, misses: Array) -> Array:
