@@ -362,7 +362,7 @@ def _check_joinable(nets: Sequence[MLP]) -> None:
         raise ValueError("There are no networks to average.")
     if not all(net.is_dense and net.masks is None for net in nets):
         raise ValueError("Only dense networks can be joined. Average the outputs of evolved ones.")
-    shared = {
+    shared: dict[str, set[Any]] = {
         "numbers of inputs": {net.sizes[0] for net in nets},
         "numbers of outputs": {net.sizes[-1] for net in nets},
         "activations or depths": {net.activations for net in nets},
@@ -378,7 +378,7 @@ def _check_joinable(nets: Sequence[MLP]) -> None:
 
 def _plain_layers(net: MLP) -> list[Layer]:
     """Its layers in NumPy, with steepness and gains folded in, and with a linear one at the end."""
-    net, layers = jax.device_get(net), []
+    net, layers = jax.device_get(net), list[Layer]()
     for layer in net.layers:
         weights, bias = layer.weights, layer.bias
         if not layers and net.features is not None and net.features.gain is not None:

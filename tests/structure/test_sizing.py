@@ -3,13 +3,14 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from benchmarks.structure import two_spirals
-from jaxnn import backprop, capacity, losses, mlp, pruning
+from jaxnn import backprop, capacity, cascade, losses, mlp, pruning, rbf
 from jaxnn.estimators import CascadeClassifier, CascadeRegressor
-from tests.helpers import KEY, curve
+from tests.helpers import CLASSIFICATION, KEY, blobs, curve, differ
 
 RNG = np.random.default_rng(0)
 
@@ -23,6 +24,13 @@ def test_cascade_solves_the_two_spirals_and_stays_small_on_a_noisy_line():
     assert model.score(*two_spirals()) == 1 and model.n_units_ <= 19
     x = RNG.normal(size=(250, 3))
     assert CascadeRegressor(random_state=0).fit(x, x[:, 0] + RNG.normal(size=250)).n_units_ <= 2
+
+
+def test_the_cascade_descends_by_the_published_rprop():
+    # From 0 towards 0.15: steps of 0.05, 0.06 and 0.072 overshoot; a rest; then half a step back.
+    path = [0.05, 0.11, 0.182, 0.182, 0.146]
+    descend = jax.jit(lambda n: cascade._descend(lambda w: (w - 0.15) ** 2, jnp.zeros(()), n))
+    assert [descend(np.int32(n + 1)) for n in range(5)] == pytest.approx(path)
 
 
 def test_on_a_linear_model_surgeon_is_the_best_exact_refit(x64):
@@ -49,6 +57,65 @@ def test_removed_weights_stay_removed_in_training_and_accept_has_the_last_word()
     objective = losses.supervised(pruning.masked(mlp.apply), losses.squared_error)
     trained = backprop.fit(KEY, objective, pruned, data, epochs=3).params
     assert pruned.n_kept == sum(map(np.count_nonzero, jax.tree.leaves(trained.params))) == 9
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    x, y = blobs()
+    net = mlp.init(KEY, (3, 10, 3), "relu")
+    return backprop.fit(KEY, CLASSIFICATION, net, (x, y), rate=0.03, epochs=100).params, x, y
+
+
+def test_surgeon_keeps_a_classifiers_logits_better_than_magnitude(classifier):
+    net, x, y = classifier
+    logits = np.asarray(mlp.apply(net, x))
+    surgeon, magnitude = (
+        np.asarray(
+            mlp.apply(pruning.weights(mlp.apply, net, (x, logits), keep=20, **how).params, x)
+        )
+        for how in ({}, {"method": "magnitude"})
+    )
+    assert np.mean((surgeon - logits) ** 2) < np.mean((magnitude - logits) ** 2) / 2
+    assert np.mean(surgeon.argmax(axis=1) == y) > 0.93
+
+
+def test_labels_of_any_kind_prune_alike(classifier):
+    net, x, y = classifier
+    expected = pruning.weights(mlp.apply, net, (x, y), keep=15).params
+    assert np.mean(np.argmax(mlp.apply(expected, x), axis=1) == y) > 0.93
+    for labels in (y + 1, np.array(["a", "b", "c"])[y].tolist(), np.eye(3, dtype=bool)[y]):
+        assert not differ(pruning.weights(mlp.apply, net, (x, labels), keep=15).params, expected)
+    assert pruning.step(mlp.apply, pruning.init(net), (x, y))[0].n_kept == 72
+    with pytest.raises(ValueError, match=r"2 different values.*3 classes"):
+        pruning.weights(mlp.apply, net, (x, 5 + y % 2))
+
+
+def test_retraining_a_single_logit_on_labels_keeps_it_a_logit():
+    x = np.random.default_rng(0).normal(size=(60, 3)).astype("f")
+    w, y = np.array([8, -8, 0.1], "f"), np.where(x[:, 0] > x[:, 1], "yes", "no")
+    pruned = pruning.weights(linear, w, (x, y), keep=2, retrain=3).params
+    assert ((x @ np.asarray(pruned) > 0) == (y == "yes")).all() and pruned[0] > 4
+
+
+def test_surgeon_spares_a_small_weight_whose_removal_divides_by_zero():
+    x = np.linspace(-1, 1, 41, dtype="f")[:, None]
+    net = rbf.RBF(*(np.array(w, "f") for w in ([[-0.5], [0.5]], [0.1, 0.4], [[1, 2]], [0.3])))
+    pruned = pruning.weights(rbf.apply, net, (x, rbf.apply(net, x)), keep=6).params
+    assert np.mean((np.asarray(rbf.apply(pruned, x)) - rbf.apply(net, x)) ** 2) < 0.1
+
+
+def test_an_estimator_or_an_ensemble_is_shown_the_way():
+    model, net, data = CascadeRegressor(), mlp.init(KEY, (3, 4, 1)), curve()
+    for call in (
+        lambda: pruning.weights(mlp.apply, model, data),
+        lambda: pruning.weights(model.predict, net, data),
+        lambda: pruning.step(mlp.apply, model, data),
+        lambda: pruning.units(model, data[0], [2]),
+    ):
+        with pytest.raises(TypeError, match=r"not a CascadeRegressor\. Pass model\.network_"):
+            call()
+    with pytest.raises(TypeError, match="members one by one"):
+        pruning.units((net, net), data[0], [2])
 
 
 def test_copied_and_constant_units_go_at_no_cost():
