@@ -130,8 +130,19 @@ GOOD = files.to_bytes(NET)
         (with_model("1", version="2"), "format 2, which is newer"),
         (with_model('{"is": "function", "name": "os.getcwd"}'), "does not know.*os.getcwd"),
         (with_model('{"is": "object", "class": "pathlib.Path", "fields": {}}'), "does not know"),
+        (GOOD.replace(b'"F32"', b'"I32"', 1), "damaged.*another type or shape"),
+        (GOOD.replace(b'"shape":[4,3]', b'"shape":[3,4]', 1), "damaged.*another type or shape"),
+        (with_model("1", version="0"), "damaged"),
+        (with_model("[" * 600 + "]" * 600), "damaged.*nested"),
+        (with_model("[" * 100_000 + "]" * 100_000), "damaged"),
+        (with_model("{"), "damaged"),
+        (with_model('{"is": "object", "class": "mlp.MLP", "fields": 3}'), "damaged"),
+        (with_model('{"is": "array", "kind": "numpy", "name": "7"}'), "damaged.*missing"),
+        (with_model('{"is": "random state", "state": ["MT19937", [], 999]}'), "damaged.*range"),
+        (with_model('{"is": "value", "form": "os.system", "parts": []}'), "does not know"),
+        (with_model('{"is": "function", "name": "optax.apply_updates"}'), "does not know"),
     ],
-    ids=range(9),
+    ids=range(20),
 )
 def test_a_bad_file_is_named(content, message):
     Path("model").write_bytes(content)
@@ -143,6 +154,25 @@ def test_a_file_cut_anywhere_is_called_cut():
     for length in range(0, len(GOOD), 7):
         with pytest.raises(ValueError, match=r"cut off|truncated"):
             files.from_bytes(GOOD[:length], "model")
+
+
+def test_a_changed_byte_anywhere_is_told_or_changes_nothing():
+    for place in range(0, len(GOOD), 3):
+        changed = GOOD[:place] + bytes([GOOD[place] ^ 1]) + GOOD[place + 1 :]
+        try:
+            assert_close(files.from_bytes(changed, "model"), NET)
+        except ValueError as error:
+            assert str(error).startswith("model ")
+
+
+def test_what_could_not_be_read_back_is_not_saved():
+    loop, deep = [], []
+    loop.append(loop)
+    for _ in range(250):
+        deep = [deep]
+    for model in (loop, deep):
+        with pytest.raises(ValueError, match="holds itself, or is nested too deeply"):
+            jaxnn.save("model", model)
 
 
 def test_a_failed_save_leaves_the_old_file_and_no_litter(monkeypatch):
