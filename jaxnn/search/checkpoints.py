@@ -50,17 +50,21 @@ class Checkpoint:
         """Whether the file is from a search that was not made from anything of this name."""
         return name not in self.sections.get("fingerprint", [name])
 
-    def claim(self, made_from: dict[str, Any]) -> None:
-        """Refuses a file that was made from anything else. Then writes, to try the path early."""
+    def claim(self, made_from: dict[str, Any], newer: dict[str, Any]) -> None:
+        """Refuses a file that was made from anything else. Then writes, to try the path early.
+
+        `newer` is more that it was made from, which a file of an earlier release may not record.
+        """
         if self._path is None:
             return
-        mine = {name: digest(value) for name, value in made_from.items()}
-        its = self.sections.setdefault("fingerprint", mine)
+        mine = {name: digest(value) for name, value in (made_from | newer).items()}
+        its = {name: mine[name] for name in newer} | self.sections.get("fingerprint", mine)
         if differences := [name for name in mine | its if mine.get(name) != its.get(name)]:
             raise ValueError(
                 f"The checkpoint {self._path} was made with other {', '.join(differences)}. "
                 "Restore them to resume it, or choose another path."
             )
+        self.sections["fingerprint"] = mine
         self._write()
 
     def update(self, **sections: Any) -> None:

@@ -61,7 +61,8 @@ def search(
     course = racing.set_course(
         draws.fold(key, 0), space.build(task), data, valid, settings, seconds
     )
-    checkpoint.claim(generations.made_from(key, course, settings))
+    newer = {"solver": task.solver, "numeric columns": task.columns}
+    checkpoint.claim(generations.made_from(key, course, settings), newer)
     found = generations.evolve(key, course, settings, budget.share(share), checkpoint)
 
     fold = course.folds[0]

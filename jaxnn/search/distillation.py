@@ -111,7 +111,8 @@ def search(
     """Holds rows out, trains the dense networks, and evolves the sparse ones."""
     task, devices = problem.task, settings.devices or jax.devices()
     split = _hold_out(draws.fold(key, 0), problem, settings.groups)
-    checkpoint.claim(_made_from(key, problem, split, space, settings))
+    newer = {"groups": settings.describe_groups(), "one-hot columns": problem.sources}
+    checkpoint.claim(_made_from(key, problem, split, space, settings), newer)
     valid = tuple(part[split.valid] for part in problem.valid or problem.data)
     bands = niches.plan(task, tuple(space.activations), settings)
 

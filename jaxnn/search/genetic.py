@@ -121,7 +121,7 @@ def search(
         devices=devices,
     )
     if isinstance(space, Space) and loss is None:
-        return _search_own(key, problems.with_typed_keys(space), data, valid, settings)
+        return _search_own(key, space, data, valid, settings)
     if isinstance(space, Space) or loss is None:
         raise ValueError(
             "Pass either a loss, such as loss=losses.cross_entropy for classes or "
@@ -133,9 +133,12 @@ def search(
 
 
 def _search_own(key: Key, space: Space, data: PyTree, valid: PyTree, settings: Settings) -> Result:
+    parts = ("init", "settings", "size", "finish", "report", "seeds")
+    newer = {f"Space.{name}": repr(getattr(space, name)) for name in parts}
+    space = problems.with_typed_keys(space)
     course = racing.set_course(draws.fold(key, 0), space, data, valid, settings, settings.max_time)
     checkpoint = Checkpoint(settings.checkpoint)
-    checkpoint.claim(loop.made_from(key, course, settings))
+    checkpoint.claim(loop.made_from(key, course, settings), newer)
     return loop.evolve(key, course, settings, settings.budget(loop.GENERATIONS), checkpoint)
 
 

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxnn.core import checks
 from jaxnn.core.records import PyTree
 from jaxnn.search.evolution import OPERATORS, Operators
@@ -77,6 +79,12 @@ class Settings:
         if self.max_time is None:
             return Budget(self.generations or usual_generations, math.inf)
         return Budget(self.generations or math.inf, self.started + self.max_time)
+
+    def describe_groups(self) -> np.ndarray | None:
+        """The number of each row's group, for a checkpoint's fingerprint."""
+        if self.groups is None:
+            return None
+        return np.unique(np.asarray(self.groups).astype(str), return_inverse=True)[1]
 
     def describe_size(self) -> dict[str, Any]:
         """The settings of size that are in use, for a checkpoint's fingerprint."""
