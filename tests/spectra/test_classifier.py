@@ -6,7 +6,8 @@ from sklearn import metrics
 import jaxnn
 from jaxnn import spectra
 from jaxnn.search.settings import Budget, Settings
-from jaxnn.spectra import FragmentClassifier, Spectrum, learning
+from jaxnn.spectra import FragmentClassifier, Spectrum, learning, novelty
+from tests.helpers import KEY
 
 BANDS = {"ketone": 1715, "$nitrile$": 2250, "alcohol": 3350}
 QUICK = {"n_members": 2, "random_state": 0}
@@ -75,6 +76,18 @@ def test_odd_spectra_are_flagged_or_refused(model):
     ):
         with pytest.raises(ValueError, match=message):
             model.predict(spectrum)
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_no_stored_average_is_one_training_spectrum(copies):
+    # Each spectrum has a peak of its own, so an average shows which spectra are in it.
+    table = np.hstack([np.eye(40), np.eye(8)[np.arange(40) % 8] * (np.arange(40) < 30)[:, None]])
+    table = np.vstack([table * (1 + copy) for copy in range(copies)])
+    split = (np.arange(36), np.arange(36, 40))
+    averages = novelty.fit(KEY, table, True, novelty.Split(*split)).prototypes
+    has_peak = averages[:, :40] > averages.min(axis=1, keepdims=True) + 1e-4
+    assert len(averages) > 4 and has_peak.sum(axis=1).min() >= 3
+    assert (has_peak.sum(axis=0) == 1).all()  # so that no difference of two gives one away
 
 
 def test_the_evidence_lies_at_the_band_and_its_name_stays_text(model):
