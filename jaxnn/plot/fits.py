@@ -8,10 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
-from jaxnn.networks import mlp
+from jaxnn.networks import graph, mlp, rbf
 from jaxnn.plot.common import BLUE, GREY, axes, literal
 
 _GRID = 300
+_APPLY: dict[type, Any] = {mlp.MLP: mlp.apply, graph.Graph: graph.apply, rbf.RBF: rbf.apply}
 
 
 def _numbers(table: Any, columns: int, who: str) -> tuple[np.ndarray, list[str]]:
@@ -27,8 +28,8 @@ def _numbers(table: Any, columns: int, who: str) -> tuple[np.ndarray, list[str]]
 
 
 def _predict(model: Any, grid: np.ndarray, like: Any) -> np.ndarray:
-    if isinstance(model, mlp.MLP):
-        return np.asarray(mlp.apply(model, grid))
+    if type(model) in _APPLY:
+        return np.asarray(_APPLY[type(model)](model, grid))
     if nw.dependencies.is_into_dataframe(like):
         columns = dict(zip(like.columns, grid.T, strict=True))
         grid = nw.from_dict(columns, backend=nw.get_native_namespace(like)).to_native()
@@ -41,22 +42,48 @@ def _span(values: np.ndarray) -> np.ndarray:
     return np.linspace(low - margin, high + margin, _GRID)
 
 
+def _boundaries(on_plane: np.ndarray, on_rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Where a single output passes from one of the sorted classes of `y` to the next."""
+    classes, numbers = np.unique(y, return_inverse=True)
+    codes = [classes.astype(float)] if classes.dtype.kind in "iuf" else []
+    for code in [*codes, np.arange(len(classes))] if len(classes) > 1 else []:
+        if np.mean((on_rows - code[numbers]) ** 2) < np.diff(code).min() ** 2 / 4:
+            return (code[1:] + code[:-1]) / 2  # it was fitted to these numbers
+    return np.array([0.5 if on_plane.min() >= 0 and on_plane.max() <= 1 else 0.0])
+
+
 def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None) -> Axes:
     """Colours the plane of two inputs by the predicted class, under the rows of `X`.
 
-    `model` is an `mlp.MLP`, a function of a table, or anything with `predict`. A network's outputs
-    stand for the sorted classes of `y`; a single output picks the second class when positive.
+    Args:
+        model: an `mlp.MLP`, `graph.Graph` or `rbf.RBF`, a function of a table, or anything with
+            `predict`. Several outputs stand for the sorted classes of `y`. A single one picks the
+            nearest class if it fits the labels or their numbers. Otherwise it picks the second
+            above 0.5 if it stays from 0 to 1, and else above 0.
+        X, y: the rows and their labels.
+        ax: where to draw; by default on new axes.
+
+    Returns:
+        The axes.
+
+    >>> ax = matplotlib.figure.Figure().subplots()
+    >>> decision_regions(lambda x: x[:, 0], [[-1, 0], [1, 1]], ["no", "yes"], ax).get_xlabel()
+    'x1'
     """
     (x, names), y, ax = _numbers(X, 2, "decision_regions"), np.ravel(y), axes(ax)
     across, up = _span(x[:, 0]), _span(x[:, 1])
     predicted = _predict(model, np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), X)
     classes = np.unique(y)
     regions: np.ndarray
-    if predicted.ndim == 1:
+    gives_labels = hasattr(model, "classes_") or predicted.dtype.kind not in "bf"
+    if predicted.ndim == 1 and gives_labels:
         classes = np.union1d(classes, predicted)
         regions = np.searchsorted(classes, predicted)
+    elif predicted.size > len(predicted):
+        regions = predicted.argmax(axis=1)
     else:
-        regions = predicted.argmax(axis=1) if predicted.shape[1] > 1 else predicted[:, 0] > 0
+        on_rows = _predict(model, np.nan_to_num(x), X).ravel()
+        regions = np.searchsorted(_boundaries(predicted, on_rows, y), predicted.ravel())
     count = len(classes)
     colors = (
         matplotlib.colormaps["tab10"](np.arange(count))

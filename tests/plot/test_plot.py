@@ -75,6 +75,28 @@ def test_regions_and_curves_are_the_models_predictions():
         plot.decision_regions(net, *blobs(), left)
 
 
+@pytest.mark.parametrize(
+    ("output", "weight", "bias", "labels"),
+    [
+        ("logistic", 9, -4.5, [0, 1]),
+        ("logistic", 0.2, -0.1, ["a", "b"]),
+        ("step", 2, -1, [-1, 1]),
+        ("tanh", 4, -2, [-1, 1]),
+        ("identity", 9, -4.5, [0, 1]),
+        ("identity", 1, 0, ["a", "b"]),
+        ("identity", 1, 1, [1, 2]),
+    ],
+)
+def test_a_single_output_draws_the_band_of_xor(output, weight, bias, labels):
+    weights, biases = [[[9, 9], [9, 9]], [[weight, -weight]]], [[-4.5, -13.5], [bias]]
+    net = mlp.from_weights(weights, biases, "logistic", output_activation=output)
+    x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], np.array(labels)[[0, 1, 1, 0]]
+    off_middle = abs(np.add.outer(*[np.linspace(-0.05, 1.05, 300)] * 2) - 1)
+    for model in (net, lambda x: mlp.apply(net, x)[:, 0]):
+        regions = plot.decision_regions(model, x, y, Figure().subplots()).collections[0].get_array()
+        assert regions[off_middle < 0.49].all() and not regions[off_middle > 0.51].any()
+
+
 def test_a_graphs_lines_are_its_weights(ax):
     edges = plot.network(mlp.from_weights([[[1.0, -2.0]]], [[0.0]]), ax=ax).collections[0]
     assert (
