@@ -43,6 +43,17 @@ def host_data(data: PyTree, name: str, objective: Any = None) -> tuple[PyTree, i
     return data, count
 
 
+def check_class_numbers(labels: np.ndarray, n_classes: int | None = None) -> None:
+    """Refuses labels other than 0, 1, ...; and given `n_classes`, a class without a row."""
+    advice = "Number them from 0, as np.unique(labels, return_inverse=True)[1] does."
+    if labels.dtype.kind not in "biuf" or labels.min() < 0 or (labels % 1).any():
+        raise ValueError(f"The labels must be class numbers, but are {np.unique(labels)}. {advice}")
+    if n_classes and not np.array_equal(np.unique(labels), np.arange(n_classes)):
+        raise ValueError(
+            f"Each of {n_classes} classes needs a row, but the labels are {np.unique(labels)}. {advice}"
+        )
+
+
 def check_count(value: Any, name: str, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be an integer of at least {least}, but is {value!r}.")

@@ -15,10 +15,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, distances, draws, losses
+from jaxnn.core import batching, checks, distances, draws, losses
 from jaxnn.core.arrays import as_array, as_floats, as_jax_floats, namespace
 from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, record
+from jaxnn.core.records import Array, Key, PyTree, is_traced, record
 from jaxnn.networks import competitive
 
 _STEEPNESS = 8.0
@@ -36,8 +36,11 @@ class Codebook:
 
 
 def init(key: Key, data: PyTree, per_class: int, n_classes: int | None = None) -> Codebook:
-    """Prototypes at the centres of rough clusters within each class of `(x, y)`."""
+    """Prototypes at the centres of rough clusters within each class 0, 1, ... of `(x, y)`."""
     (x,), y = as_floats(data[0]), as_array(data[1])
+    if not is_traced(y):
+        checks.check_class_numbers(np.asarray(y))
+        checks.check_class_numbers(np.asarray(y), n_classes or int(y.max()) + 1)
     xp, books = namespace(x, y, draws.words(key)), []
     for label in range(n_classes or int(y.max()) + 1):
         own, shares = (x[y == label], None) if xp is np else (x, (y == label).astype(x.dtype))

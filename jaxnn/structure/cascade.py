@@ -17,24 +17,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks, draws, losses
+from jaxnn.core import batching, checks, draws, losses, tasks
 from jaxnn.core.arrays import pad_rows, round_up
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key, PyTree, record
 from jaxnn.core.status import Status
+from jaxnn.core.tasks import Kind
 from jaxnn.networks import graph
 from jaxnn.networks.graph import Graph
 
 _CANDIDATE_ROWS = 2048  # a candidate sees a sample of at most so many rows
 _FIRST_STEP, _LEAST_STEP, _MOST_STEP = 0.05, 1e-7, 1.0
-_ERRORS: dict[Loss, Loss] = {
-    losses.cross_entropy: losses.error_rate,
-    losses.binary_cross_entropy: losses.binary_error_rate,
-}
-_SCORES: dict[Loss, Loss] = {
-    losses.cross_entropy: losses.brier,
-    losses.binary_cross_entropy: losses.binary_brier,
+_ERROR_AND_SCORE: dict[Kind, tuple[Loss, Loss]] = {
+    Kind.CLASSES: (losses.error_rate, losses.brier),
+    Kind.LABELS: (losses.binary_error_rate, losses.binary_brier),
 }
 
 
@@ -90,6 +87,7 @@ def _grow(
     sizes: PyTree,
     *,
     loss: Loss,
+    kind: Kind,
     pool: int,
 ) -> PyTree:
     """Trains the outputs on the first `used` signals, then a new unit on their error."""
@@ -117,7 +115,7 @@ def _grow(
         epochs,
     )
     unit = trained[_correlations(trained, seen, misses).argmax()]
-    by_row = jnp.stack([table.get(loss, loss)(predicted.T, y) for table in (_ERRORS, _SCORES)])
+    by_row = jnp.stack([each(predicted.T, y) for each in _ERROR_AND_SCORE.get(kind, (loss, loss))])
     return signals.at[used].set(jnp.tanh(unit @ signals), mode="drop"), outputs, unit, by_row
 
 
@@ -150,7 +148,7 @@ def fit(
     """Grows a network of tanh units on `(x, y)` or `(x, y, weights)`, on a unit scale.
 
     Args:
-        loss: with `losses.cross_entropy`, `y` holds class numbers from 0.
+        loss: with one for classes, such as `losses.cross_entropy`, `y` holds class numbers from 0.
         valid: `(x, y)` to score at each size. They have no say in the growth.
         max_units: the room to set aside. Each amount is compiled for.
         units: where to stop, if not at `max_units`.
@@ -170,7 +168,8 @@ def fit(
         x, y = map(
             np.concatenate, zip((x, y), checks.host_data(tuple(valid), "valid")[0][:2], strict=True)
         )
-    is_numbered = loss is losses.cross_entropy and y.ndim == 1
+    kind = tasks.kind_of(loss, y)
+    is_numbered = kind is Kind.CLASSES and y.ndim == 1
     n_outputs = n_outputs or (int(y.max()) + 1 if is_numbered else y.size // len(y))
     x, rows = x.reshape(len(x), -1), round_up(len(x), 64)
     signals = np.zeros((round_up(1 + x.shape[1] + max_units, 16), rows), np.float32)
@@ -183,7 +182,14 @@ def fit(
     while True:
         sizes = np.int32(1 + x.shape[1] + len(grown)), np.int32(epochs), np.float32(decay)
         signals, outputs, unit, by_row = _grow(
-            draws.fold(key, len(grown)), signals, outputs, padded, sizes, loss=loss, pool=candidates
+            draws.fold(key, len(grown)),
+            signals,
+            outputs,
+            padded,
+            sizes,
+            loss=loss,
+            kind=kind,
+            pool=candidates,
         )
         errors.append(np.asarray(by_row)[0, :count] @ shares)
         scores.append(np.asarray(by_row)[:, count : len(x)])

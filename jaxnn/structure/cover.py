@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn.core import checks
 from jaxnn.networks.rbf import RBF
 from jaxnn.structure import etalons, relevance
 from jaxnn.structure.approximation import approximate, attainable, regress
@@ -79,7 +80,8 @@ def classify(x: Any, labels: Any, *, weights: Any = None, remove_noise: bool = T
         remove_noise: whether to give up on rows that lie among another class.
     """
     x, labels = etalons.checked(x, labels)
-    scales = None
+    checks.check_class_numbers(labels)
+    labels, scales = labels.astype(int), None
     if weights is not None and np.any(weights):
         # No weight may be 0, or rows that differ only there could not be told apart.
         scales = np.maximum(weights, 1e-3 * np.max(weights)) ** 0.5

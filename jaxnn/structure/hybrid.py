@@ -71,6 +71,9 @@ def fit_outputs(
     """
     centers, *data = as_floats(centers, *as_tables(data))
     data = _merged(data) if ridge is None or width is None else data
+    if linear:  # the line comes first, or the units would take a share of its slope
+        line = least_squares.solve(least_squares.moments(lambda x: x, *data))[0]
+        data[1] = data[1] - product(data[0], line.T)
     xp, sample = namespace(centers), [samples.take(part, _JUDGED_ROWS) for part in data]
     variance = xp.var(sample[0], axis=0).mean()
     gain = _LINEAR_GAIN / xp.where(variance > 0, variance, 1) ** 0.5 if linear else None
@@ -86,7 +89,7 @@ def fit_outputs(
     known, units = _moments(centers, width, gain, data), len(centers)
     ridge = least_squares.maximise_evidence(known)[0] if ridge is None else ridge
     weights, bias = least_squares.solve(known, ridge)
-    slopes = None if gain is None else gain * weights[:, units:]
+    slopes = None if gain is None else line + gain * weights[:, units:]
     return RBF(
         centers, xp.ones_like(centers[:, 0]) * width, weights[:, :units], bias, slopes=slopes
     )

@@ -37,12 +37,21 @@ def test_a_classifier_matches_and_its_names_stay_text(name):
     assert [name.decode() for name in names] == [name.rstrip("\0") for name in NASTY]
 
 
-@pytest.mark.parametrize("name", ["RBFRegressor", "CoverRegressor"])
-def test_a_regressor_matches(name):
+@pytest.mark.parametrize(
+    ("name", "tolerance"),
+    [
+        ("RBFRegressor", 1e-3),
+        ("CoverRegressor", 1e-3),
+        ("GRNNRegressor", 1),
+        ("MLPRegressor", 0.01),
+    ],
+)
+def test_a_regressor_matches(name, tolerance):
     y = np.column_stack([X[:, 2] * 1e3 + 1e6, CODES])
     model = getattr(estimators, name)(random_state=0).fit(FRAME, y)
+    assert model.encoder_.columns[0].fences and (model.encoder_.metric or name != "GRNNRegressor")
     np.testing.assert_allclose(
-        call_rows(compiled(model).m_predict, ROWS, 2), model.predict(FRAME), atol=1e-3
+        call_rows(compiled(model).m_predict, ROWS, 2), model.predict(FRAME), atol=tolerance, rtol=0
     )
 
 

@@ -110,6 +110,14 @@ def test_the_saved_estimator_of_each_family_opens_and_answers_as_it_did():
     assert len(saved["estimators"]) == 21 and len(saved["records"]) == 10
 
 
+def test_a_saved_model_keeps_its_own_reading_of_spellings_and_wild_cells():
+    saved = jaxnn.load(Path(__file__).parent / "format_1_spellings.safetensors")
+    for model, expected in saved["estimators"].values():
+        found = model.predict(pd.DataFrame(saved["later"]))
+        np.testing.assert_allclose(found * 1.0, expected * 1.0, rtol=1e-4, atol=1e-5)
+    assert len(saved["estimators"]) == 3
+
+
 def with_model(text, version="1"):
     metadata = {"jaxnn_format": version, "model": text, "sha256": files._checksum(text, {})}
     return safetensors.numpy.save({"0": np.zeros(0)}, metadata)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
+from sklearn import datasets, linear_model
 
 from jaxnn import cover, rbf
 from jaxnn.estimators import CoverClassifier, CoverRegressor
@@ -100,7 +101,7 @@ def test_the_etalon_form_on_a_sine(epsilon, most):
     assert len(refitted.rows) <= 4
 
 
-@pytest.mark.parametrize("form", ["etalon", "refit", "auto"])
+@pytest.mark.parametrize("form", ["etalon", "smooth", "refit", "auto"])
 @pytest.mark.parametrize("epsilon", [0.003, 0.5])
 def test_the_bound_holds_through_predict(form, epsilon):
     x, y = curve(90, dtype=float)
@@ -119,6 +120,45 @@ def test_the_held_out_error_foretells_the_error_between_rows():
     model = CoverRegressor(0.05, random_state=0).fit(x, np.sin(x.prod(axis=1)))
     rmse = np.sqrt(np.mean((model.predict(fresh) - np.sin(fresh.prod(axis=1))) ** 2))
     assert model.form_ == "refit" and 0.4 < rmse / model.held_out_rmse_ < 2.5
+
+
+def test_a_tight_bound_does_not_swing_between_the_rows():
+    fresh, x = np.split(np.random.default_rng(0).uniform(-2, 2, (10_400, 2)), [10_000])
+    y, truth = np.sin(x.prod(axis=1)), np.sin(fresh.prod(axis=1))
+    tight, loose = (
+        np.abs(rbf.apply(cover.approximate(KEY, x, y, epsilon).network, fresh)[:, 0] - truth).max()
+        for epsilon in (0.001, 0.1)
+    )
+    assert tight < min(loose, np.abs(y[cdist(fresh, x).argmin(axis=1)] - truth).max())
+
+
+@pytest.mark.parametrize(("epsilon", "most"), [(0.2, 12), (0.1, 23), (0.05, 42)])
+def test_the_smooth_form_blends_etalons_and_holds_between_the_rows(epsilon, most):
+    x, dense = np.linspace(0, 2 * np.pi, 201), np.linspace(0, 2 * np.pi, 2001)[:, None]
+    found = cover.approximate(KEY, x, np.sin(x), epsilon, form="smooth")
+    shares = np.exp(-(((dense - x[found.rows]) / found.network.widths) ** 2))
+    by_hand = shares @ np.sin(x[found.rows]) / shares.sum(axis=1)
+    np.testing.assert_allclose(rbf.apply(found.network, dense)[:, 0], by_hand, atol=1e-9)
+    assert len(found.rows) <= most and np.abs(by_hand - np.sin(dense[:, 0])).max() < 1.2 * epsilon
+
+
+def test_each_output_may_have_its_own_bound():
+    x, y = curve(90, dtype=float)
+    targets = np.column_stack([1000 * y, x[:, 0] ** 2])
+    misses = np.abs(
+        CoverRegressor([100, 0.02], random_state=0).fit(x, targets).predict(x) - targets
+    )
+    assert 10 < misses[:, 0].max() <= 100 and misses[:, 1].max() <= 0.02
+    with pytest.raises(ValueError, match="3 numbers, but y has 2"):
+        CoverRegressor([1, 2, 3]).fit(x, targets)
+
+
+def test_the_default_follows_the_trend_and_not_the_noise():
+    x, y = datasets.load_diabetes(return_X_y=True)
+    model, linear = CoverRegressor(random_state=0), linear_model.LinearRegression()
+    ours, theirs = (m.fit(x[:300], y[:300]).score(x[300:], y[300:]) for m in (model, linear))
+    assert ours > theirs - 0.03 and model.n_centers_ < 20
+    assert np.abs(model.predict(x[:300]) - y[:300]).max() == model.epsilon_
 
 
 def test_an_epsilon_out_of_reach_gives_the_best_attainable_which_is_met():
