@@ -50,7 +50,8 @@ def check_class_numbers(labels: np.ndarray, n_classes: int | None = None) -> Non
         raise ValueError(f"The labels must be class numbers, but are {np.unique(labels)}. {advice}")
     if n_classes and not np.array_equal(np.unique(labels), np.arange(n_classes)):
         raise ValueError(
-            f"Each of {n_classes} classes needs a row, but the labels are {np.unique(labels)}. {advice}"
+            f"Each of {n_classes} classes needs a row, but the labels are {np.unique(labels)}. "
+            + advice
         )
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, losses, samples, schedules
+from jaxnn.core import checks, draws, least_squares, losses, samples, schedules
 from jaxnn.core.records import Key
 from jaxnn.estimators.base import (
     Classifier,
@@ -80,8 +80,8 @@ class BaseRBF(Radial):
     Args:
         n_centers: "auto" is 6 times the root of the number of rows, up to half of them or 512.
         width: the distance at which a unit falls to 1/e.
-        alpha: the ridge on the output weights. "auto" picks it, and the width, as those
-            under which the data is likeliest.
+        alpha: the ridge on the output weights. "auto" picks it, and the width, by their
+            marginal likelihood, or for classes by generalised cross-validation.
         linear: whether the inputs also lead straight to the outputs, which carries a trend.
         refine_epochs: of backpropagation through the centres, widths and weights, afterwards.
         random_state: fixes the result.
@@ -113,10 +113,18 @@ class BaseRBF(Radial):
         is_lopsided = bool(weights) and weights[0].max() > 1e3 * weights[0][weights[0] > 0].min()
         if ridge is None and (epochs or is_lopsided or rows < 16):
             ridge = _REFINED_RIDGE
+        is_numeric = isinstance(target, Numbers)
+        judge = least_squares.maximise_evidence if is_numeric else least_squares.cross_validate
         net = hybrid.fit(
-            draws.fold(key, 0), table, units=units, width=width, ridge=ridge, linear=self.linear
+            draws.fold(key, 0),
+            table,
+            units=units,
+            width=width,
+            ridge=ridge,
+            linear=self.linear,
+            judge=judge,
         )
-        if not isinstance(target, Numbers):
+        if not is_numeric:
             net = _with_logits(net, data, target)
         if epochs:
             net = _refined(draws.fold(key, 1), net, data, target, epochs)

@@ -16,7 +16,7 @@ from jaxnn.tabular import scales
 FORMS = ("auto", "etalon", "smooth", "refit")
 _SAFE = 1 - 1e-7  # leaves room for the rounding of a blend
 _GUARDED_FITS = 3
-_MODEST_RIDGE = 1e-6
+_MODEST_RIDGE = 1e-8
 _DENOISED_ROWS = 2048
 _OF_NOISE, _OF_SPREAD = 0.4, 0.1
 

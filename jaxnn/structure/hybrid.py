@@ -11,6 +11,7 @@ Rows with equal inputs count as one when a width or a ridge is chosen, unless th
 True
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,17 +51,25 @@ def _moments(centers: Array, width: Array, gain: Any, data: list[Array]) -> leas
 
 
 def fit_outputs(
-    centers: Any, data: PyTree, *, width: Any = None, ridge: Any = None, linear: bool = False
+    centers: Any,
+    data: PyTree,
+    *,
+    width: Any = None,
+    ridge: Any = None,
+    linear: bool = False,
+    judge: Callable[..., Any] = least_squares.maximise_evidence,
 ) -> RBF:
     """The network on these centres that fits the data by least squares.
 
     Args:
         centers: shaped (units, inputs).
         data: `(x, y)` or `(x, y, weights)`.
-        width: of every unit; None for the one under which the data is likeliest.
+        width: of every unit; None for the one that `judge` prefers.
         ridge: on the output weights; None likewise.
         linear: whether the inputs also lead straight to the outputs. A trend then goes on beyond
             the centres, and the units need not swing to make it.
+        judge: `least_squares.maximise_evidence`; or `least_squares.cross_validate`, which is better
+            for one-hot classes, whose residuals are far from normal.
 
     Returns:
         An `rbf.RBF` of the form "sum".
@@ -81,13 +90,10 @@ def fit_outputs(
         reach = xp.quantile(distances.squared(samples.take(sample[0], 256), centers), 0.1)
         reach = xp.maximum(reach, 1e-3 * variance * centers.shape[1]) ** 0.5
         widths = xp.asarray(_WIDTHS, centers.dtype) * xp.where(reach > 0, reach, 1)
-        costs = [
-            least_squares.maximise_evidence(_moments(centers, each, gain, sample), ridge)[1]
-            for each in widths
-        ]
+        costs = [judge(_moments(centers, each, gain, sample), ridge)[1] for each in widths]
         width = widths[xp.argmin(xp.stack(costs))]
     known, units = _moments(centers, width, gain, data), len(centers)
-    ridge = least_squares.maximise_evidence(known)[0] if ridge is None else ridge
+    ridge = judge(known)[0] if ridge is None else ridge
     weights, bias = least_squares.solve(known, ridge)
     slopes = None if gain is None else line + gain * weights[:, units:]
     return RBF(

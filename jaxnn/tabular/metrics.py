@@ -157,11 +157,13 @@ def outvoted(x: np.ndarray, labels: np.ndarray, neighbours: int) -> np.ndarray:
     """
     numbers = copies.observations(x, labels)
     voters = np.sort(copies.first_rows(numbers))
-    voters = voters[_shuffled_sample(len(voters), 2 * _REFERENCE_ROWS)]
+    voters = voters[_shuffled_sample(len(voters), _REFERENCE_ROWS)]
     count, n_classes = min(max(neighbours, 3), len(voters) - 1), labels.max() + 1
+    x = x.astype(np.float32, copy=False)
+    reference = x[voters]
 
     def votes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        table = distances.squared(x[rows], x[voters])
+        table = distances.squared(x[rows], reference)
         table[numbers[rows, None] == numbers[voters]] = np.inf
         voted, tally = labels[voters[_nearest(table, count)]], np.zeros((len(rows), n_classes))
         # Nearer rows count a trifle more, which settles ties.
@@ -169,8 +171,13 @@ def outvoted(x: np.ndarray, labels: np.ndarray, neighbours: int) -> np.ndarray:
         own = tally[np.arange(len(rows)), labels[rows]]
         return own - tally.max(axis=1), voted[:, 0] != labels[rows]
 
-    leads, nearest_errs = blocks.over_rows(votes, np.arange(len(x)), blocks.rows_for(len(voters)))
-    noise = (leads < 0) & (nearest_errs.mean() - np.mean(leads < 0) > _NOISE_GAIN)
+    size = blocks.rows_for(len(voters))
+    leads, nearest_errs = blocks.over_rows(votes, samples.rows(len(x), _QUICK_ROWS), size)
+    if nearest_errs.mean() - np.mean(leads < 0) <= _NOISE_GAIN:
+        return np.zeros(len(x), bool)
+    if len(leads) < len(x):
+        leads, _ = blocks.over_rows(votes, np.arange(len(x)), size)
+    noise = leads < 0
     for label in np.setdiff1d(labels, labels[~noise]):
         noise[np.where(labels == label, leads, -np.inf).argmax()] = False
     return noise
