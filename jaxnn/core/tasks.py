@@ -38,7 +38,7 @@ def _tried(loss: Loss, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The loss of each row, for each of a stack of outputs; NaN if it refuses such targets."""
     try:
         values = jax.jit(jax.vmap(loss, (0, None)))(outputs.astype(np.float32), targets)
-        return np.asarray(values).reshape(*outputs.shape[:2], -1).mean(axis=2)
+        return np.asarray(values).reshape(*values.shape[:2], -1).mean(axis=-1)
     except (AssertionError, IndexError, TypeError, ValueError):
         return np.full(outputs.shape[:2], np.nan)
 
@@ -47,14 +47,14 @@ def _rewards_the_class(loss: Loss, n_classes: int) -> bool:
     labels = np.arange(2 * n_classes, dtype=np.int32) % n_classes  # not square, so none broadcasts
     logits = 4 * np.eye(n_classes)[[labels, np.roll(labels, 1)]]
     right, wrong = _tried(loss, logits, labels)
-    return bool((right < wrong - 1e-3 * abs(wrong)).all())
+    return bool(np.all(right <= wrong) and np.any(right < wrong - 1e-3 * abs(wrong)))
 
 
 def _rewards_the_sign(loss: Loss, n_labels: int) -> bool:
     labels = np.repeat(np.array([[0], [1]], np.float32), n_labels, axis=1)
     logits = np.multiply.outer([2.5, 1, -2.5], 2 * labels - 1)
     sure, right, wrong = _tried(loss, logits, labels)
-    return bool(((sure <= right) & (right < wrong)).all())
+    return bool(np.all((sure <= right) & (right < wrong)))
 
 
 def kind_of(loss: Loss, y: np.ndarray) -> Kind:

@@ -1,4 +1,7 @@
-"""Clusters and maps, learnt by competition. Distances are in the units of the table, as given."""
+"""Clusters and maps, learnt by competition.
+
+Distances are in the table's own units, unless its columns are scaled: then each column spans 1.
+"""
 
 import dataclasses
 import functools
@@ -16,29 +19,36 @@ from jaxnn.networks import competitive, som
 from jaxnn.tabular import cells, encoding, examples, scales
 
 MOST_UNITS = 2**16
+_SCALES = {"auto": scales.alike_if_comparable, True: scales.by_range, False: scales.alike}
 _nearest = BoundedJit(nearest)
 
 
-def _read(table: Any, sample_weight: Any, keeps_gaps: bool) -> tuple[Any, ...]:
+def _read(table: Any, sample_weight: Any, scale: Any, keeps_gaps: bool) -> tuple[Any, ...]:
     """The rows that have any weight, their encoder, their encoding and their weights."""
+    checks.check_choice(scale, "scale_columns", _SCALES)
     given = examples.of_table(cells.as_table(table), sample_weight=sample_weight)
-    encoder = encoding.fit(given.table, scales.alike, sets_fences=True, keeps_gaps=keeps_gaps)
+    encoder = encoding.fit(
+        given.table, _SCALES[scale], sets_fences=scale is not False, keeps_gaps=keeps_gaps
+    )
     return given.table, encoder, encoder.transform(given.table), given.relative_weights
 
 
 def _unit(encoder: encoding.TableEncoder) -> float:
-    """The length, in the table's units, of 1 in the encoded space."""
-    return 1 / max(encoder.scaling.factor, default=1)
+    """The length, in the table's units, of 1 in the encoded space; 1 if the columns are scaled."""
+    factors = set(encoder.scaling.factor)
+    return 1 / factors.pop() if len(factors) == 1 and 0 not in factors else 1.0
 
 
 @parameters
 class CompetitiveClustering(ClusterMixin, TableEstimator):
-    """Winner-takes-all learning with a conscience. Columns are not rescaled against each other.
+    """Winner-takes-all learning with a conscience.
 
     Args:
         conscience: the handicap of units that win too often, early in training; 0 for none.
         n_init: how many starts are tried. The one with the least distortion is kept.
         max_iter: the steps of each, on up to 4,096 rows or 32 for each cluster.
+        scale_columns: whether each column is scaled to span 1. "auto" does so only if their ranges
+            are far apart. False takes the numbers exactly as they are, wild ones too.
         random_state: fixes the result.
 
     Attributes:
@@ -52,6 +62,7 @@ class CompetitiveClustering(ClusterMixin, TableEstimator):
     conscience: float = 0.3
     n_init: int = 3
     max_iter: int = 60
+    scale_columns: bool | str = "auto"
     random_state: Any = None
 
     @property
@@ -61,7 +72,7 @@ class CompetitiveClustering(ClusterMixin, TableEstimator):
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Trains the units. `y` is ignored."""
         checks.check_number(self.conscience, "conscience")
-        table, encoder, x, weights = _read(X, sample_weight, keeps_gaps=False)
+        table, encoder, x, weights = _read(X, sample_weight, self.scale_columns, keeps_gaps=False)
         units, key, steps = self._count("n_clusters"), self._key(), self._count("max_iter")
         if units > len(x):
             raise ValueError(f"n_samples={len(x)} should be at least n_clusters={units}.")
@@ -91,7 +102,7 @@ class CompetitiveClustering(ClusterMixin, TableEstimator):
 
 @parameters
 class SelfOrganizingMap(TransformerMixin, TableEstimator):
-    """Kohonen's map. Columns are not rescaled against each other, and gaps are skipped.
+    """Kohonen's map. Gaps are skipped.
 
     Args:
         shape: (rows, columns). "auto" is a square of about 5 times the root of the number of rows.
@@ -102,11 +113,13 @@ class SelfOrganizingMap(TransformerMixin, TableEstimator):
         max_iter: the passes through the rows. "auto" is 4, or online enough for 100 rows a unit.
         radius, final_radius: of the neighbourhood, in units, as in `som.fit`.
         learning_rate_init: of online training.
+        scale_columns: whether each column is scaled to span 1. "auto" does so only if their ranges
+            are far apart. False takes the numbers exactly as they are, wild ones too.
         random_state: fixes the result.
 
     Attributes:
         prototypes_: shaped (rows, columns, inputs), in the table's units.
-        u_matrix_: each unit's mean distance to its neighbours, in the table's units.
+        u_matrix_: each unit's mean distance to its neighbours.
 
     >>> X = np.random.default_rng(0).uniform(0, 100, (500, 2))
     >>> model = SelfOrganizingMap((6, 8), topology="hexagonal", random_state=0).fit(X)
@@ -124,6 +137,7 @@ class SelfOrganizingMap(TransformerMixin, TableEstimator):
     radius: float | str = "auto"
     final_radius: float = 1.0
     learning_rate_init: float = 0.5
+    scale_columns: bool | str = "auto"
     random_state: Any = None
 
     def __sklearn_tags__(self) -> Any:
@@ -162,7 +176,7 @@ class SelfOrganizingMap(TransformerMixin, TableEstimator):
         )
         for name, value in settings.items():
             checks.check_number(value, name, positive=True)
-        table, encoder, x, weights = _read(X, sample_weight, keeps_gaps=True)
+        table, encoder, x, weights = _read(X, sample_weight, self.scale_columns, keeps_gaps=True)
         shape, key, usual = self._shape(len(x)), self._key(), 4
         if self.algorithm == "online":
             checks.check_number(self.learning_rate_init, "learning_rate_init", positive=True)
@@ -201,7 +215,7 @@ class SelfOrganizingMap(TransformerMixin, TableEstimator):
         return np.array(["map_row", "map_column"], object)
 
     def quantization_error(self, X: Any) -> float:
-        """The mean distance from a row to its winner, in the table's units."""
+        """The mean distance from a row to its winner, in the table's units unless scaled."""
         return float(np.sqrt(self._nearest(X).squared).mean(dtype=float) * _unit(self.encoder_))
 
     def topographic_error(self, X: Any) -> float:

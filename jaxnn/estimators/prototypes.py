@@ -1,6 +1,6 @@
 """Predictions by the nearest prototype: LVQ and counter-propagation.
 
-Each numeric column is scaled to span 1.
+Each numeric column is scaled to span 1. Counter-propagation then learns a `metrics.Metric`.
 """
 
 import dataclasses
@@ -138,11 +138,6 @@ class BaseCounterpropagation(Predictor):
 
 class CounterpropagationRegressor(Regressor, BaseCounterpropagation):
     """A look-up table of mean targets. `BaseCounterpropagation` describes the parameters."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True  # distances weigh all columns alike
-        return tags
 
 
 class CounterpropagationClassifier(Classifier, BaseCounterpropagation):

@@ -58,6 +58,8 @@ def _unmasked(values: Any) -> Any:
 
 def as_values(values: Any) -> np.ndarray:
     """An array of any shape and type, in which gaps are still gaps."""
+    if hasattr(values, "to_pylist") and values.null_count:  # Arrow would fill a dictionary's gaps
+        return np.array(values.to_pylist(), object)
     values = _unmasked(values.toarray() if hasattr(values, "toarray") else values)
     return keeping_types(values, np.asarray(values))
 
@@ -79,6 +81,8 @@ def has_text_names(table: Any) -> bool:
 
 def _of_series(series: Any) -> Cells:
     dtype = series.dtype
+    if dtype.is_nested():
+        raise ValueError(f"Column {series.name!r} holds {dtype}. Give each number its own column.")
     if dtype == nw.Datetime and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     is_category = dtype in (nw.Categorical, nw.Enum)

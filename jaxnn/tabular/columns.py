@@ -22,6 +22,7 @@ _FEW_VALUES = 20
 _INSPECTED_TEXTS = 2000
 _MOSTLY = 0.8
 _ADDRESS = re.compile(r"\S+@\S+\.\w+")
+_SURE_DATE = re.compile(r"/|\d{4}|^0\d.0\d")
 _PADDED_CODE = re.compile(r"0\d+")
 
 
@@ -35,6 +36,7 @@ class Column:
         flags_gaps: whether a number gets a second input that is 1 at its gaps.
         decimal_mark, unit: of numbers that come as text, such as "1,5 %".
         day_first: whether 07/02/2016 is in February; None if `fit` saw no such date.
+        is_duration: whether the numbers came as durations, and so are seconds.
         matches_loosely: whether another spelling of a category counts as that category.
         fences: a number outside these is a slip or a code such as -9999, and counts as a gap.
     """
@@ -45,6 +47,7 @@ class Column:
     decimal_mark: str = "."
     unit: str = ""
     day_first: bool | None = None
+    is_duration: bool = False
     matches_loosely: bool = False
     fences: tuple[float, float] | None = None
 
@@ -75,13 +78,13 @@ class Column:
     def numbers(self, given: Cells) -> np.ndarray:
         """The values with NaN for a gap. Dates and durations are in seconds."""
         values, kind = given.values, given.values.dtype.kind
-        if kind in "biufmM" and (kind == "M") != (self.kind == DATE):
+        held = "durations" if self.is_duration else f"{self.kind}s"
+        holds = {"M": "dates", "m": "durations"}.get(kind, "numbers")
+        # An encoder need not know that its numbers were durations, so those are always taken.
+        if kind in "biufmM" and holds != held and (held, holds) != ("numbers", "durations"):
             if cells.are_gaps(values).all():
                 return np.full(len(values), np.nan)
-            raise ValueError(
-                f"Column {given.label} held {self.kind}s at fit, but now holds "
-                f"{'dates' if kind == 'M' else 'numbers'}. Convert it."
-            )
+            raise ValueError(f"Column {given.label} held {held} at fit, but now holds {holds}.")
         if kind in "mM":
             since = values - np.datetime64(0, "s") if kind == "M" else values
             return since / np.timedelta64(1, "s")
@@ -97,6 +100,7 @@ class Column:
         """The numbers, with a gap for each that lies outside the `fences`."""
         if self.fences is None:
             return values
+        values = values.astype(float)
         return np.where((values < self.fences[0]) | (values > self.fences[1]), np.nan, values)
 
     @functools.cached_property
@@ -132,8 +136,21 @@ def _as_dates(label: str, texts: list[str], counts: np.ndarray) -> Column | None
     shares = samples.take(counts, len(is_date))
     if max(np.mean(is_date), np.average(is_date, weights=shares)) < _MOSTLY:
         return None
+    if spelling.are_seasons(texts):
+        return None
+    if len(texts) <= _FEW_VALUES and not all(is_date):
+        stray = texts[is_date.index(False)]
+        warnings.warn(f"Column {label} is read as names, since {stray!r} is no date.", stacklevel=2)
+        return None
     orders = spelling.day_orders(texts)
+    if spelling.may_start_with_year(texts):
+        raise ValueError(
+            f"Column {label} holds dates such as {texts[0]!r}, in which the year may come first or "
+            "last. Convert it, as with pandas.to_datetime, or make it a category."
+        )
     if orders is not None and len(orders) != 1:
+        if not any(map(_SURE_DATE.search, texts)):
+            return None  # such as the versions 1.2.10 and 1.3.11
         example = next(text for text in texts if spelling.day_orders([text]) is not None)
         cause = "no day is above 12" if orders else "each comes first in some rows"
         raise ValueError(
@@ -149,7 +166,8 @@ def _as_numbers(given: Cells, texts: list[str]) -> Column | None:
     Numbers with a little other text are numbers too: reading them names the fault.
     """
     inspected = samples.take(np.array(texts, object), _INSPECTED_TEXTS).tolist()
-    mark = spelling.decimal_mark(inspected)
+    stated = spelling.decimal_mark(inspected)
+    mark = stated or "."
     amounts = [found for text in inspected if (found := spelling.amount(text, mark))]
     if len(amounts) == len(inspected) and not any(isinstance(v, str) for v in given.values):
         return Column(NUMBER)
@@ -162,10 +180,18 @@ def _as_numbers(given: Cells, texts: list[str]) -> Column | None:
     is_coded = sum(map(bool, map(_PADDED_CODE.fullmatch, inspected))) > 1 and all(
         text.isdigit() and len(text) == len(inspected[0]) for text in inspected
     )
-    is_amount = bool(unit) and not unit.isalpha() and len(amounts) == len(inspected)
+    is_coded &= len(given.values) > 2 * len(texts)
+    is_amount = (
+        bool(unit) and len(units) == 1 and not unit.isalpha() and len(amounts) == len(inspected)
+    )
     are_many = len(amounts) > max(_FEW_VALUES, _MOSTLY * len(inspected))
     if is_coded or not (is_amount or are_many):
         return None
+    if stated is None:
+        raise ValueError(
+            f"Column {given.label} holds numbers such as {texts[0]!r}, in which the comma may mark "
+            "thousands or decimals. Convert it."
+        )
     return Column(NUMBER, decimal_mark=mark, unit=unit)
 
 
@@ -174,7 +200,8 @@ def as_measurements(given: Cells) -> Column | None:
     if given.is_category:
         return None
     if given.values.dtype.kind in "biufmM":
-        return Column(DATE if given.values.dtype.kind == "M" else NUMBER)
+        kind = given.values.dtype.kind
+        return Column(DATE if kind == "M" else NUMBER, is_duration=kind == "m")
     texts, codes = given.texts()
     filled = [place for place, text in enumerate(texts) if not spelling.is_gap(text)]
     if not filled:

@@ -45,7 +45,10 @@ class TableEncoder:
 
     @functools.cached_property
     def _reads_plain_numbers(self) -> bool:
-        return all(column.kind == NUMBER and column.fences is None for column in self.columns)
+        return all(
+            column.kind == NUMBER and not (column.fences or column.is_duration)
+            for column in self.columns
+        )
 
     @functools.cached_property
     def _flagged(self) -> list[int]:
@@ -275,8 +278,8 @@ def _report_fences(encoder: TableEncoder) -> None:
     for name, column in zip(encoder.column_names, encoder.columns, strict=True):
         if column.fences:
             warnings.warn(
-                f"Column {name!r} has a few wild values. Those outside {column.fences[0]:.3g} to "
-                f"{column.fences[1]:.3g} count as gaps. If they are true, take logarithms.",
+                f"Column {name!r} has a few wild values, which count as gaps. If they are true, "
+                "take the column's logarithm.",
                 stacklevel=3,
             )
 

@@ -1,5 +1,7 @@
 """Tells slips and codes such as -9999 from true extremes, in targets and in cells."""
 
+import functools
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -11,9 +13,12 @@ _MOST_SHARE = 0.01
 _TAIL = 20  # values, which show how heavy the tail is
 _LEAST_RATIO = 3.0
 _LEAST_SURPRISE = 7.0  # in mean steps of the tail: a true power law has one such in 400 tables
+_CODE_RATIO, _MOST_CODED_SHARE = 30.0, 0.3  # for one value that stands for a gap
+_NINES = re.compile(r"-?9{3,}(\.9+|\.0)")
 _CHANCE = 1e-3
 _FENCE = 5  # times the usual range, beyond each of its ends
-_RARE_TARGET, _MOST_WITHOUT_TARGET = 0.05, 0.02  # shares of the rows
+_RARE_TARGET, _MOST_SLIPS = 0.05, 0.02  # shares of the rows
+_NO_BOUND = 1e300
 
 
 def _beyond_the_tail(values: np.ndarray) -> np.ndarray:
@@ -26,6 +31,9 @@ def _beyond_the_tail(values: np.ndarray) -> np.ndarray:
     logs, rows_beyond = np.log(distinct), np.cumsum(counts)[:-1]
     steps = -np.diff(logs)
     are_few = (rows_beyond <= most) & (_TAIL * rows_beyond <= 2 * counts.sum())
+    are_few[:1] |= (steps[:1] > np.log(_CODE_RATIO)) & (
+        rows_beyond[:1] < _MOST_CODED_SHARE * len(values)
+    )
     for last in np.flatnonzero(are_few & (steps > np.log(_LEAST_RATIO)))[::-1]:
         tail = logs[last + 1 :][: 1 + min(_TAIL, len(logs) // 2)]
         # Hill's estimator: the mean step from the greatest value of such a tail to the next.
@@ -35,12 +43,18 @@ def _beyond_the_tail(values: np.ndarray) -> np.ndarray:
     return np.zeros(0, int)
 
 
+def _are_nines(values: np.ndarray) -> bool:
+    """Whether all are codes such as -9999, which nothing else can make true."""
+    return all(_NINES.fullmatch(f"{value:.1f}") for value in np.unique(values)[:3].tolist())
+
+
 def _are_explained(x: np.ndarray, rows: np.ndarray) -> bool:
     """Whether some input sets these rows apart, as a rare flag or a huge size does."""
     own, others = x[rows], x[samples.take(np.delete(np.arange(len(x)), rows), 50_000)]
     low, high = others.min(axis=0), others.max(axis=0)
     margin = (high - low) / 4
-    if ((own < low - margin) | (own > high + margin)).all(axis=0).any():
+    is_apart = ((own < low - margin) | (own > high + margin)).all(axis=0)
+    if (is_apart & ((margin > 0) | (len(rows) > 1))).any():  # a flag of one row proves nothing
         return True
     own = x[rows[copies.first_rows(copies.observations(x)[rows])]]  # copies are no coincidence
     shares = ((own.min(axis=0) <= others) & (others <= own.max(axis=0))).mean(axis=0)
@@ -54,11 +68,11 @@ def wild_targets(y: np.ndarray, inputs: Callable[[], np.ndarray]) -> np.ndarray:
         y: one or several numbers for each row.
         inputs: gives the encoded table. It is called only if some target is in doubt.
     """
-    in_doubt = [rows for values in y.reshape(len(y), -1).T if len(rows := _beyond_the_tail(values))]
-    if not in_doubt:
-        return np.zeros(0, int)
-    x = inputs()
-    wild = [rows for rows in in_doubt if not _are_explained(x, rows)]
+    inputs, wild = functools.cache(inputs), []
+    for values in y.reshape(len(y), -1).T:
+        rows = _beyond_the_tail(values)
+        if len(rows) and (_are_nines(values[rows]) or not _are_explained(inputs(), rows)):
+            wild.append(rows)
     return np.unique(np.concatenate([np.zeros(0, int), *wild]))
 
 
@@ -84,12 +98,21 @@ def may_be_wild(columns: list[np.ndarray], ranges: np.ndarray) -> np.ndarray:
 def fences(values: np.ndarray, y: np.ndarray | None) -> tuple[float, float] | None:
     """The bounds beyond which a column's cells are slips or codes; None if it has no such cell.
 
-    Far cells are true ones if their rows have rare targets too. Without a target, they must be few.
+    Far cells are true ones if they are many and varied, or if their rows have rare targets too.
+    A bound lies halfway to the nearest wild cell, so that it cuts off no trend.
     """
     least, greatest = scales.usual_range(samples.take(values[~np.isnan(values)], 50_000))
-    low, high = least - _FENCE * (greatest - least), greatest + _FENCE * (greatest - least)
-    rows = np.flatnonzero((values < low) | (values > high))
-    if low == high or not len(rows):
+    reach = _FENCE * (greatest - least)
+    below, above = values < least - reach, values > greatest + reach
+    rows = np.flatnonzero(below | above)
+    if not reach or not len(rows):
         return None
-    are_true = len(rows) > _MOST_WITHOUT_TARGET * len(values) if y is None else _are_rare(y, rows)
-    return None if are_true else (low, high)
+    if not _are_nines(values[rows]):
+        count = len(rows) if y is None else len(np.unique(values[rows]))
+        if count > _MOST_SLIPS * len(values) + (y is not None) or (
+            y is not None and _are_rare(y, rows)
+        ):
+            return None
+    low = (least + float(values[below].max())) / 2 if below.any() else -_NO_BOUND
+    high = (greatest + float(values[above].min())) / 2 if above.any() else _NO_BOUND
+    return low, high

@@ -11,6 +11,8 @@ _TAIL_SHARE = 0.05  # of the distinct values, at each end, can be wild
 _RARE_SHARE = 0.02  # of the rows
 _RARE_JUMP, _CODE_JUMP = 3, 100  # in widths of the bulk: to rare values, and to a code like -9999
 _ROUNDING_JUMPS = (1e11, 1e20)  # from float64's rounding to true values; a fill value is further
+_ENOUGH_FAR_ROWS = 5
+_DROWNS, _DROWNED = 20, 1000  # the widest range, over the others' median and over the narrowest
 
 
 def usual_range(values: np.ndarray) -> tuple[float, float]:
@@ -109,27 +111,41 @@ def straightened(scaling: Scaling, columns: list[np.ndarray], y: np.ndarray) -> 
     Taming would turn that line into an exponential.
     """
     fits = list(zip(scaling.center, scaling.factor, scaling.tamed, strict=True))
-    for place in np.flatnonzero(scaling.tamed):
+    for place in np.flatnonzero(scaling.tamed).tolist():
         rows = samples.take(np.flatnonzero(~np.isnan(columns[place])), _SAMPLE_ROWS)
         values, targets = columns[place][rows].astype(float), y[rows].reshape(len(rows), -1)
         tamed = scaling.of([place])(values[:, None])[:, 0]
-        if (_unexplained(values, targets) < _unexplained(tamed, targets) / 2).any():
+        is_better = _unexplained(values, targets) < _unexplained(tamed, targets) / 2
+        is_bulk = np.abs(tamed) < _LONG_TAIL / 2
+        if is_bulk.sum() > len(rows) - _ENOUGH_FAR_ROWS:  # a line passes through any one or two
+            is_better &= _unexplained(values[is_bulk], targets[is_bulk]) < 0.75
+        if is_better.any():
             center = scaling.center[place]
             fits[place] = center, float(_LONG_TAIL / np.abs(values - center).max()), False
     return Scaling.from_columns(fits)
 
 
+def _sampled(column: np.ndarray) -> np.ndarray:
+    sample = samples.take(column, 1024).astype(np.float64)
+    return _sampled(column[~np.isnan(column)]) if np.isnan(sample).any() else sample
+
+
 def alike(columns: list[np.ndarray]) -> Scaling:
     """Centres the columns and shrinks all by one factor, so that distances keep their ratios."""
-
-    def sampled(column: np.ndarray) -> np.ndarray:
-        sample = samples.take(column, 1024).astype(np.float64)
-        return sampled(column[~np.isnan(column)]) if np.isnan(sample).any() else sample
-
-    sampled_columns = list(map(sampled, columns))
+    sampled_columns = list(map(_sampled, columns))
     spread = np.sqrt(np.mean([sample.var() for sample in sampled_columns] or 0))
     factor = float(1 / (spread or 1))
     return Scaling.from_columns((float(s.mean()), factor, False) for s in sampled_columns)
+
+
+def alike_if_comparable(columns: list[np.ndarray]) -> Scaling:
+    """`alike`; but `by_range` if one column would drown the others, or be drowned by them."""
+    sampled_columns = map(_sampled, columns)
+    ranges = np.sort([np.ptp(s) for s in sampled_columns if np.ptp(s) > 1e-12 * abs(s[0])])
+    are_unlike = len(ranges) > 1 and (
+        ranges[-1] > _DROWNS * np.median(ranges[:-1]) or ranges[-1] > _DROWNED * ranges[0]
+    )
+    return by_range(columns) if are_unlike else alike(columns)
 
 
 def moments(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -14,8 +14,9 @@ from jaxnn.tabular.cells import GAP, PRINTED_GAPS
 
 _GAP_WORDS = {GAP, "na", "n/a", "#n/a", "null", *map(str.lower, PRINTED_GAPS)}
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_CURRENCY = re.compile(r"[A-Z]{0,2}[$£¥€₩₪₫₱₴₹₺₽]|USD|EUR|GBP|CHF")
 _AMOUNT = re.compile(
-    r"(?P<sign>[-+(]?)\s*(?P<before>(?:[A-Z]{0,2}[$£¥€₩₪₫₱₴₹₺₽]|USD|EUR|GBP|CHF)?)\s*(?P<minus>-?)"
+    rf"(?P<sign>[-+(]?)\s*(?P<before>(?:{_CURRENCY.pattern})?)\s*(?P<minus>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?)\s*(?P<after>[^\d\s().,+-]{0,8})\s*\)?"
 )
 _GROUPED = {
@@ -29,6 +30,11 @@ _MONTH_NAME = re.compile(
     r"|\d\d?[- ]?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[- ]?\d\d|\d{4}\W[a-z]{3}",
     re.IGNORECASE,
 )
+_PERIOD = re.compile(
+    r"(?P<month>0[1-9]|1[0-2])/(?P<year>(19|20)\d\d)|(?P<of>\d{4})[- ]?Q(?P<quarter>[1-4])"
+)
+_LONGEST_DATE = 64
+_LAST_SHORT_YEAR = 2040  # a later year of two digits is of the century before
 _FIRST_OF_JANUARY = datetime.datetime(2000, 1, 1)  # fills what a date leaves out
 
 
@@ -62,17 +68,39 @@ def amount(text: str, decimal_mark: str = ".") -> Amount | None:
         return None
 
 
-def decimal_mark(texts: Sequence[str]) -> str:
-    """A comma if more of the texts are numbers that way, and otherwise a point."""
-    with_commas = [text for text in texts if "," in text]
-    readable = {mark: sum(amount(t, mark) is not None for t in with_commas) for mark in ".,"}
-    return "," if readable[","] > readable["."] else "."
+def decimal_mark(texts: Sequence[str]) -> str | None:
+    """The point or the comma, whichever makes numbers of more texts; None if nothing tells."""
+    readable = {mark: [a for text in texts if (a := amount(text, mark))] for mark in ".,"}
+    if len(readable["."]) != len(readable[","]):
+        return max(readable, key=lambda mark: len(readable[mark]))
+    # Every mark has three digits after it. Decimals of a fixed length are on every number.
+    if texts and all("," in text for text in texts):
+        return "." if any(_CURRENCY.match(found.unit) for found in readable["."]) else None
+    with_points = [text for text in texts if "." in text]
+    keeps_zeros = any(re.search(r"\.\d\d0", text) for text in with_points)
+    return "," if keeps_zeros and len(with_points) < len(texts) else "."
 
 
 def looks_like_date(text: str) -> bool:
     """Whether `text` names a year and a month. A parser alone would take "May" or "12" too."""
     text = text.strip()
-    return bool(_YEAR_FIRST.match(text) or _YEAR_LAST.match(text) or _MONTH_NAME.search(text))
+    layouts = (_YEAR_FIRST.match, _YEAR_LAST.match, _MONTH_NAME.search, _PERIOD.fullmatch)
+    return len(text) <= _LONGEST_DATE and any(matches(text) for matches in layouts)
+
+
+def are_seasons(texts: Sequence[str]) -> bool:
+    """Whether all are pairs of years such as 2008-09, and so no months."""
+    pairs = (re.fullmatch(r"(\d{4})-(\d\d)", text.strip()) for text in texts)
+    return all(pair and (int(pair[1]) + 1) % 100 == int(pair[2]) for pair in pairs)
+
+
+def may_start_with_year(texts: Sequence[str]) -> bool:
+    """Whether dates such as 20/01/31 would span fewer years if the year came first."""
+    found = [_YEAR_LAST.match(text.strip()) for text in texts]
+    if not all(match and len(match[1]) == len(match[4]) == 2 for match in found):
+        return False
+    first, month, last = np.array([match.group(1, 3, 4) for match in found if match], int).T
+    return month.max() <= 12 and 0 < last.min() <= last.max() <= 31 and np.ptp(first) < np.ptp(last)
 
 
 def day_orders(texts: Sequence[str]) -> set[bool] | None:
@@ -93,6 +121,9 @@ def seconds(text: str, day_first: bool | None) -> float | None:
         (day_first,) = orders
     if not looks_like_date(text) or (orders is not None and day_first not in orders):
         return None
+    if period := _PERIOD.fullmatch(text):
+        month = int(period["month"] or 3 * int(period["quarter"]) - 2)
+        text = f"{period['year'] or period['of']}-{month:02d}-01"
     try:
         moment = datetime.datetime.fromisoformat(text)  # fifty times as fast, where it serves
     except ValueError:
@@ -102,6 +133,8 @@ def seconds(text: str, day_first: bool | None) -> float | None:
             )
         except (ValueError, OverflowError):
             return None
+    if moment.year > _LAST_SHORT_YEAR and str(moment.year) not in text:
+        moment = moment.replace(year=moment.year - 100)
     return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
 
 
@@ -117,25 +150,31 @@ def loose(text: str) -> str:
     """
     text = _tidy(text).casefold()
     try:
-        return GAP if text in _GAP_WORDS else str(decimal.Decimal(text).normalize())
+        number = decimal.Decimal(_TRUTHS.get(text, text))
+        is_whole = number == number.to_integral_value()
     except decimal.DecimalException:
-        return text
+        return GAP if text in _GAP_WORDS else text
+    if number.is_nan():
+        return GAP
+    return str(number.normalize()) if is_whole else f"{float(number):.7g}"  # as float32 has it
 
 
 def usual_spellings(texts: Sequence[str], counts: np.ndarray) -> list[str]:
     """For each text, the commonest one that differs from it only in blanks or letter case.
 
-    Case counts in a column of codes that it tells apart, such as the genotypes AA, Aa and aa.
+    Case counts in a column of codes that it tells apart, such as AA and Aa, or mPa and MPa.
     """
     tidy = list(map(_tidy, texts))
     variants = collections.defaultdict(set)
     for text in tidy:
         variants[text.casefold()].add(text)
 
-    def is_code(text: str) -> bool:
-        return len(text) <= 2 or re.fullmatch(r"((\w)(?i:\2))+", text) is not None
+    def tells_apart(folded: str, alike: set[str]) -> bool:
+        is_code = len(folded) <= 2 or re.fullmatch(r"((\w)\2)+", folded) is not None
+        styles = {folded, folded.upper(), folded.title(), folded.capitalize()}
+        return len(alike if is_code else alike - styles) > 1
 
-    case_counts = any(len(alike) > 1 and is_code(folded) for folded, alike in variants.items())
+    case_counts = any(tells_apart(folded, alike) for folded, alike in variants.items())
     keys = tidy if case_counts else [text.casefold() for text in tidy]
     usual = {GAP: GAP}
     for place in np.argsort(-counts, kind="stable"):

@@ -1,6 +1,7 @@
 """Encodes each kind of target for training, and turns outputs back into predictions."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,6 @@ def checked(y: Any) -> np.ndarray:
     """The target as an array without gaps. Numbers that were held as objects get their own type."""
     array = np.atleast_1d(cells.as_values(y))
     _refuse_gaps(y, cells.are_gaps(array))
-    if array.dtype.kind in "OU":  # as a gap looks once its column was made text
-        _refuse_gaps(y, (array == "nan") | (array == "NaT") | (array == "<NA>"))
     if array.dtype == object and not any(isinstance(value, str) for value in array.flat):
         array = np.array(array.tolist())
     if array.dtype.kind == "f":
@@ -159,6 +158,12 @@ def read_labels(y: Any, who: str, several: bool) -> np.ndarray:
     from sklearn.utils.multiclass import type_of_target
 
     y = _as_scikit_learn_reads(checked(_required(y, who)))
+    if y.dtype.kind in "OU" and (is_printed := np.isin(y, ["nan", "NaN", "NaT", "<NA>"])).any():
+        warnings.warn(
+            f"The target y has the text {str(y[is_printed][0])!r} in row {is_printed.argmax()}. "
+            "It is learnt as a class. If it stands for a gap, remove such rows.",
+            stacklevel=2,
+        )
     kind = type_of_target(y, "y", raise_unknown=True)
     if kind not in ("binary", "multiclass", *["multilabel-indicator"] * several):
         advice = (

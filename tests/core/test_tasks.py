@@ -21,6 +21,8 @@ SMOOTHED = functools.partial(losses.cross_entropy, smoothing=0.2)
         (SMOOTHED, np.array(["a", "b"]), Kind.CLASSES),
         (lambda o, t: 2 * losses.brier(o, t), 1.0 * THREE, Kind.CLASSES),
         (optax.softmax_cross_entropy_with_integer_labels, TWO, Kind.CLASSES),
+        (lambda o, t: losses.cross_entropy(o, t).mean(), THREE, Kind.CLASSES),
+        (lambda o, t: losses.cross_entropy(o, t) * jnp.array([0.0, 1, 1])[t], THREE, Kind.CLASSES),
         (optax.sigmoid_binary_cross_entropy, TWO, Kind.LABELS),
         (optax.sigmoid_focal_loss, np.eye(3), Kind.LABELS),
         (optax.huber_loss, THREE, Kind.NUMBERS),

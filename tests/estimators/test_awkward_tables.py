@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from sklearn import clone
+from sklearn import clone, metrics
 
 from jaxnn import estimators, hybrid, lvq, rbf
 from jaxnn.estimators import (
@@ -143,3 +143,38 @@ def test_an_arrow_table_is_read_as_a_frame():
 def test_labels_that_are_no_class_numbers_are_named(labels):
     with pytest.raises(ValueError, match="Number them from 0"):
         lvq.init(KEY, (np.eye(3), np.array(labels)), 1)
+
+
+def test_a_clusterer_scales_only_columns_that_are_not_comparable():
+    x, y = blobs()
+    drowned = np.column_stack([x, rng().normal(0, 1000, len(x))])
+
+    def agreement(table, **settings):
+        model = estimators.CompetitiveClustering(3, random_state=0, **settings).fit(table)
+        return metrics.adjusted_rand_score(y, model.labels_), model
+
+    assert agreement(drowned, scale_columns=False)[0] < 0.05 < 0.3 < agreement(drowned)[0]
+    model = agreement(x)[1]
+    squares = ((x - model.cluster_centers_[model.labels_]) ** 2).sum()
+    assert model.inertia_ == pytest.approx(squares, rel=1e-4)
+
+
+def test_a_code_in_a_cell_cuts_off_no_trend():
+    x = rng().uniform(0, 10, (300, 1))
+    y, x[0] = 3 * x[:, 0] + 5, -9999
+    predicted = RBFRegressor(random_state=0).fit(x, y).predict([[100], [-100], [-9999]])
+    np.testing.assert_allclose(predicted, [305, -295, y[0]], rtol=0.02)
+
+
+def test_many_far_values_are_true_ones():
+    amount = np.r_[rng().uniform(0, 100, 960), np.linspace(20_000, 90_000, 40)]
+    y = np.where(amount > 100, amount > 50_000, amount > 50)
+    assert PNNClassifier().fit(amount[:, None], y).score(amount[960:, None], y[960:]) > 0.9
+
+
+def test_a_row_of_codes_does_not_excuse_itself():
+    x = rng().normal(size=(600, 3))
+    y = np.sin(2 * x[:, 0]) + x[:, 1]
+    x[0], y[0] = -9999, -9999
+    with pytest.warns(UserWarning, match="wild in 1 of 300 rows"):
+        assert GRNNRegressor().fit(x[:300], y[:300]).score(x[300:], y[300:]) > 0.85

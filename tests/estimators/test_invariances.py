@@ -18,7 +18,6 @@ from tests.estimators.roster import ALL, CLASSIFIERS, REGRESSORS, name_of
 pytestmark = pytest.mark.filterwarnings("ignore:.*(with another label|a few wild values)")
 
 ROWS, NUMBERS, TOWNS = 400, ["a", "b", "c"], np.array(["Ayr", "Wick", "Fort William"])
-IN_THE_TABLES_UNITS = ("CompetitiveClustering", "SelfOrganizingMap")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,13 +87,11 @@ def junk_of_weight_0(rng, problem, model):
 
 def other_units(rng, problem, model):
     factors = 10.0 ** rng.integers(-9, 9, 3)
-    if name_of(model) in IN_THE_TABLES_UNITS:
-        factors[:] = 10.0
     offsets = factors * rng.choice([0, 1e6], 3)
     x, fresh_x = (
         frame.assign(**frame[NUMBERS] * factors + offsets) for frame in (problem.x, problem.fresh_x)
     )
-    if name_of(model) in IN_THE_TABLES_UNITS or not is_regressor(model):
+    if not is_regressor(model):
         return dataclasses.replace(problem, x=x, fresh_x=fresh_x)
     y, fresh_y = (y * [1e-6, 1e3] + [5, 1.7e9] for y in (problem.y, problem.fresh_y))
     return Problem(x, y, fresh_x, fresh_y)

@@ -186,10 +186,41 @@ def test_dates_as_people_write_them_are_the_clean_dates(layout):
 
 
 @pytest.mark.parametrize(
-    "names", [["May", "June"], ["1-2", "3-4"], ["12A", "12B"], ["1.2.3", "1.2.4"], ["1st", "2nd"]]
+    "names",
+    [
+        ["1.2.10", "1.3.11"],
+        ["10-10-10", "5-10-10"],
+        ["2011-12", "2012-13"],
+        ["$10K", "$1M"],
+        ["MPa", "mPa"],
+        ["May", "June"],
+        ["1-2", "3-4"],
+        ["12A", "12B"],
+        ["1.2.3", "1.2.4"],
+        ["1st", "2nd"],
+    ],
 )
 def test_names_that_hold_digits_or_months_stay_names(names):
     assert encoding.fit(pd.DataFrame({"x": names})).columns[0].categories == tuple(sorted(names))
+
+
+@pytest.mark.parametrize(
+    ("texts", "clean"),
+    [
+        (["950 €", "1.200 €", "15.300 €"], [950, 1200, 15300]),
+        (["$1,200", "$5,300", "$9,000"], [1200, 5300, 9000]),
+        (["01/2015", "07/2015", "02/2016"], pd.to_datetime(["2015-01", "2015-07", "2016-02"])),
+        (["2015Q1", "2015Q3", "2016Q2"], pd.to_datetime(["2015-01", "2015-07", "2016-04"])),
+        (
+            ["13/01/65", "01/01/85", "01/01/05"],
+            pd.to_datetime(["1965-01-13", "1985-01-01", "2005-01-01"]),
+        ),
+    ],
+)
+def test_text_that_could_be_misread(texts, clean):
+    spelt, clean = (pd.DataFrame({"x": values}) for values in (texts, clean))
+    np.testing.assert_array_equal(encoding.fit(spelt).transform(clean), encode(clean))
+    np.testing.assert_array_equal(encode(spelt), encode(clean))
 
 
 def test_codes_with_leading_zeros_are_names():
@@ -204,6 +235,8 @@ def test_codes_with_leading_zeros_are_names():
         (["FALSE", "TRUE"], [False, True]),
         ([False, True], ["FALSE", "true"]),
         (["007", "010"], [7, 10]),
+        (["False", "True"], [0, 1]),
+        (pd.Categorical([0.1, 0.2]), np.float32([0.1, 0.2])),
         (["None", "Some"], [None, "Some"]),
         (
             ["caf\N{LATIN SMALL LETTER E WITH ACUTE}", "tea"],
@@ -237,6 +270,7 @@ def test_a_column_of_mostly_new_values_is_reported():
     [
         (DATES, np.arange(40), "held dates at fit, but now holds numbers"),
         (DATES, pd.Series(range(40), dtype=object), "holds dates, but also the text '0'"),
+        (DATES - DATES[0], np.arange(40), "held durations at fit, but now holds numbers"),
         (np.arange(40), DATES, "held numbers at fit, but now holds dates"),
         (DATES, ["07/02/2016"], "also the text '07/02/2016'"),
         (DATES.dt.strftime("%d/%m/%Y"), ["01/31/2020"], "also the text '01/31/2020'"),
@@ -268,6 +302,8 @@ def test_numbers_saved_as_text_are_numbers():
             r"Column 'x' holds numbers, but also the text '\?' in row 30",
         ),
         ([f"07/0{i}/2016" for i in range(1, 9)], "Column 'x' .* no day is above 12"),
+        (DATES.dt.strftime("%y/%m/%d"), "the year may come first or last"),
+        ([f"{i},250" for i in range(1, 30)], "may mark thousands or decimals"),
         (["31/01/2020", "01/31/2020"], "Column 'x' .* each comes first in some rows"),
         ([*DATES.astype(str), "unknown"], "holds dates, but also the text 'unknown' in row 40"),
         ([f"${i}" for i in range(30)] + ["€3"], "also the text '€3' in row 30"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from jaxnn.tabular import examples, outliers, targets
@@ -18,6 +19,7 @@ from jaxnn.tabular import examples, outliers, targets
         np.ma.masked_equal([1, -99, 3], -99),
         pd.array([1, None, 3], "Int64"),
         [[1, 2], [3, None], [4, 5]],
+        pa.chunked_array([pa.array([1, None, 3]).dictionary_encode()]),
     ],
 )
 def test_each_kind_of_gap_in_a_target_is_named(y):
@@ -25,9 +27,9 @@ def test_each_kind_of_gap_in_a_target_is_named(y):
         targets.read_numbers(y, "A regressor")
 
 
-def test_the_label_none_is_a_class_and_a_printed_gap_is_not():
+def test_the_label_none_is_a_class_and_a_printed_gap_is_reported():
     assert targets.read_labels(["None", "Mild"], "A classifier", False).tolist() == ["None", "Mild"]
-    with pytest.raises(ValueError, match=r"has a gap .* in row 2"):
+    with pytest.warns(UserWarning, match=r"the text .*nan.* in row 2"):
         targets.read_labels(["None", "Mild", "nan"], "A classifier", False)
 
 
@@ -56,7 +58,7 @@ def wild_rows(x, y):
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("slips", [[100], [-9999] * 5, [80, -300, 1e6]])
+@pytest.mark.parametrize("slips", [[100], [-9999] * 5, [-888] * 60, [80, -300, 1e6]])
 def test_slips_and_codes_in_a_target_are_found(seed, slips):
     x = np.random.default_rng(seed).normal(size=(500, 4))
     y = np.sin(2 * x[:, 0]) + x[:, 1] + x[:, 2] / 2
