@@ -16,6 +16,7 @@ from jaxnn.core.arrays import float_type, namespace, product
 from jaxnn.core.records import Array, record
 
 _FEW_COLUMNS = 3  # differences are as quick as a product
+_NEIGHBOUR_NUMBERS = 2**19
 _SAFE_ROUNDINGS = 1000  # a distance below so many roundings of its row's norm is in doubt
 
 
@@ -44,6 +45,20 @@ def squared(x: Array, centers: Array, scales: Array | None = None) -> Array:
     right = xp.concatenate([-2 * centers, xp.ones_like(centers[:, :1]), norms(centers)], axis=1)
     table = product(left, (right if scales is None else right * scales[:, None]).T)
     return np.maximum(table, 0, out=table) if xp is np else jnp.maximum(table, 0)
+
+
+def neighbours(points: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """The numbers of each point's `count` nearest `rows`, in no order, on the host.
+
+    >>> np.sort(neighbours(np.array([[4.0]]), np.array([[0.0], [3.0], [9.0], [5.0]]), 2)).tolist()
+    [[1, 3]]
+    """
+    count = min(count, len(rows))
+
+    def look(block: np.ndarray) -> np.ndarray:
+        return np.argpartition(squared(block, rows), count - 1, axis=1)[:, :count]
+
+    return blocks.over_rows(look, points, max(_NEIGHBOUR_NUMBERS // len(rows), 1))
 
 
 def first_smallest(table: Array) -> Array:

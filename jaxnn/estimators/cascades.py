@@ -16,16 +16,11 @@ from jaxnn.tabular.targets import Classes, Numbers, Target
 _LEAST_DECAY = 0.003
 
 
-def _smallest_size(scores: np.ndarray, weights: np.ndarray) -> int:
-    """The smallest size whose held-out loss is within one standard error of the best's."""
-    row_losses = scores[:, 1] * weights
-    excess = row_losses - row_losses[row_losses.sum(axis=1).argmin()]
-    return int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / len(weights) ** 0.5))
-
-
 def _best_size(scores: np.ndarray, weights: np.ndarray, target: Target) -> int | None:
-    """The size with the best held-out score, unless growing on does no clear harm: then None."""
+    """The size with the best held-out score, or None if more fits the classes at no clear harm."""
     best = int((scores[:, 1] @ weights).argmin())
+    if isinstance(target, Numbers):
+        return best
     error = np.average(scores[best, 0], weights=weights)
     if isinstance(target, Classes) and error > 0.7 * (1 - 1 / target.n_outputs):
         return None  # little better than guessing, so there is nothing to lose
@@ -44,7 +39,7 @@ class BaseCascade(Predictor):
         max_iter: the epochs of the candidates, and of the outputs, for each new unit.
         tol: growth stops at this training error rate, or squared error over the target's variance.
         alpha: the weight of the squared weights, beside the summed loss of the rows. "auto" is
-            0.003, or for numbers the trial growth's held-out error if that is more.
+            0.003, or the held-out loss at which the trial growth stopped, if that is more.
         early_stopping: whether a trial growth, with rows held out, decides where to stop.
         validation_fraction: the share of rows that it holds out.
         random_state: fixes the result.
@@ -92,12 +87,10 @@ class BaseCascade(Predictor):
             train, valid = (tuple(part[rows] for part in data) for rows in split)
             scores = grow(train, valid=valid, max_units=size, decay=decay).scores
             weights = valid[2] if len(valid) > 2 else np.ones(len(split.valid))
-            if isinstance(target, Numbers):
-                units = _smallest_size(scores, weights)
-                noise = min(np.average(scores[units, 1], weights=weights), 1)
-                decay = max(decay, noise) if is_auto(self.alpha) else decay
-            else:
-                units = _best_size(scores, weights, target)
+            units = _best_size(scores, weights, target)
+            if units is not None and is_auto(self.alpha):
+                noise = np.average(scores[units, 1], weights=weights)
+                decay = float(np.clip(noise, _LEAST_DECAY, 1))
         run = grow(data, max_units=size, units=units, decay=decay)
         fitted = {"network_": run.params, "n_units_": run.units, "errors_": run.errors}
         self._adopt(examples.table, encoder, target_=target, n_iter_=self.max_iter, **fitted)

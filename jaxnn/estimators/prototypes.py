@@ -20,7 +20,7 @@ from jaxnn.estimators.base import (
 )
 from jaxnn.networks import counterpropagation, lvq
 from jaxnn.tabular import copies, metrics, targets
-from jaxnn.tabular.targets import Classes
+from jaxnn.tabular.targets import Numbers
 from jaxnn.training import backprop, recipe
 
 
@@ -88,7 +88,8 @@ class BaseCounterpropagation(Predictor):
     """See `CounterpropagationClassifier` and `CounterpropagationRegressor`.
 
     Args:
-        n_units: "auto" gives each as many rows as it is best to average, and no class goes without.
+        n_units: "auto" follows from how many rows it is best to average. Units that win fewer
+            then borrow the nearest rows' numbers, and no class goes without a unit.
         target_weight: how much the target counts beside the inputs while the units compete. 0 is
             the forward-only network, whose units never see it.
         conscience, max_iter: as in `CompetitiveClustering`.
@@ -118,8 +119,9 @@ class BaseCounterpropagation(Predictor):
         metric, neighbours = metrics.choose(x, y, weights, encoder.sources)
         encoder, x = encoder.with_metric(metric, x)
         data, rows = (x, y, weights), len(x)
-        usual = int(np.clip(min(rows / neighbours, 8 * rows**0.5), 8, 2048))
-        units = min(self._count("n_units", rows if neighbours == 1 and rows < 512 else usual), rows)
+        is_numeric = isinstance(target, Numbers)
+        wanted = min((2 if is_numeric else 1) * rows / neighbours, max(8 * rows**0.5, 256))
+        units = min(self._count("n_units", int(np.clip(wanted, 8, 2048))), rows)
         net = counterpropagation.fit(
             key,
             counterpropagation.init(key, data, units),
@@ -128,7 +130,9 @@ class BaseCounterpropagation(Predictor):
             steps=steps,
             conscience=float(self.conscience),
         )
-        if isinstance(target, Classes) and is_auto(self.n_units):
+        if is_auto(self.n_units) and is_numeric:
+            net = counterpropagation.with_borrowed_rows(net, data, neighbours)
+        elif is_auto(self.n_units):
             net = counterpropagation.with_every_class(net, data)
         self._adopt(
             examples.table, encoder, target_=target, network_=jax.device_get(net), n_iter_=steps

@@ -14,6 +14,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnn.core import distances
 from jaxnn.core.arrays import as_floats, as_jax_floats, as_tables, namespace, pad_rows
 from jaxnn.core.compiling import BoundedJit
 from jaxnn.core.records import Array, Key, PyTree, record
@@ -103,3 +104,25 @@ def with_every_class(net: Network, data: PyTree) -> Network:
     layer = competitive.Layer(prototypes, pad_rows(np.asarray(net.layer.shares), len(prototypes)))
     outputs = np.vstack([net.outputs, missing[:, None] == np.arange(y.shape[1])])
     return _taught(Network(layer, outputs), data)
+
+
+def with_borrowed_rows(net: Network, data: PyTree, count: int) -> Network:
+    """Steadies the units that win fewer than `count` rows, on the host.
+
+    Args:
+        net: a trained network.
+        data: `(x, y[, weights])`, with weights whose mean is 1.
+        count: how many rows each output should rest on.
+
+    Returns:
+        The network in which the mean target of a unit's `count` nearest rows makes up for the
+        rows that it lacks.
+    """
+    (x, y, weights), prototypes = as_tables(data), np.asarray(net.layer.prototypes)
+    wins = np.bincount(np.asarray(competitive.apply(net.layer, x)), weights, len(prototypes))
+    lacking = np.maximum(1 - wins / count, 0)[:, None]
+    nearest = distances.neighbours(prototypes, x, count)
+    shares = weights[nearest] / weights[nearest].sum(axis=1, keepdims=True)
+    borrowed = (shares[:, :, None] * y[nearest]).sum(axis=1)
+    outputs = (1 - lacking) * np.asarray(net.outputs) + lacking * borrowed
+    return Network(net.layer, outputs.astype(net.outputs.dtype))

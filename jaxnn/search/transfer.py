@@ -114,14 +114,9 @@ def made_up_rows(
     """
     reference = samples.take(x, _REFERENCE_ROWS)
     reference = reference[copies.first_rows(copies.distinct_rows(reference))]
-    reach = min(_NEIGHBOURS, len(reference) - 1)  # the nearest may be the row itself
-
-    def nearest(rows: np.ndarray) -> np.ndarray:
-        return np.argpartition(distances.squared(rows, reference), reach)[:, : reach + 1]
-
-    neighbours = blocks.over_rows(nearest, x, 256)
+    neighbours = distances.neighbours(x, reference, _NEIGHBOURS + 1)  # one may be the row itself
     rows = np.resize(np.arange(len(x)), count)
-    own, other = x[rows], reference[neighbours[rows, rng.integers(reach + 1, size=count)]]
+    own, other = x[rows], reference[neighbours[rows, rng.integers(neighbours.shape[1], size=count)]]
     is_own = rng.integers(2, size=(count, sources.max() + 1), dtype=bool).take(sources, axis=1)
     made = np.where(is_own, own, other)
     is_graded = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)

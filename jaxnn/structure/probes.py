@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.core import blocks, distances, samples
+from jaxnn.core import distances, samples
 from jaxnn.networks import rbf
 from jaxnn.structure import hybrid
 from jaxnn.tabular import scales
@@ -55,17 +55,10 @@ class Probes(NamedTuple):
         return np.abs(rbf.apply(net, self.x) - self.y).max(axis=1) / self.bounds
 
 
-def _nearest(points: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
-    def look(rows: np.ndarray) -> np.ndarray:
-        return np.argpartition(distances.squared(rows, x), count - 1, axis=1)[:, :count]
-
-    return blocks.over_rows(look, points, blocks.rows_for(len(x)))
-
-
 def _points(rng: np.random.Generator, x: np.ndarray) -> np.ndarray:
     """Each column from a row, moved towards one of its neighbours or as far away from it."""
     rows = x[rng.integers(len(x), size=_PROBES)]
-    neighbours = _nearest(rows, x, min(_NEIGHBOURS, len(x)))
+    neighbours = distances.neighbours(rows, x, _NEIGHBOURS)
     others = x[neighbours[np.arange(_PROBES), rng.integers(neighbours.shape[1], size=_PROBES)]]
     low, high = x.min(axis=0), x.max(axis=0)
     is_graded = ((x != low) & (x != high)).any(axis=0)
@@ -76,6 +69,6 @@ def _points(rng: np.random.Generator, x: np.ndarray) -> np.ndarray:
 def make(rng: np.random.Generator, reference: Reference, epsilon: float) -> Probes:
     """Probes at which a fit may miss the reference by `epsilon`, and by all that is in doubt."""
     points = _points(rng, reference.x)
-    nearby = np.abs(reference.residuals)[_nearest(points, reference.x, 1)[:, 0]]
+    nearby = np.abs(reference.residuals)[distances.neighbours(points, reference.x, 1)[:, 0]]
     slack = 3 * reference.noise + nearby + reference.doubt(points)
     return Probes(points, reference(points), 2 * epsilon + slack.max(axis=1))

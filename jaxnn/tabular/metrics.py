@@ -149,10 +149,12 @@ def may_be_mixed(x: np.ndarray, labels: np.ndarray) -> bool:
     )
 
 
-def outvoted(x: np.ndarray, labels: np.ndarray, neighbours: int) -> np.ndarray:
+def outvoted(
+    x: np.ndarray, labels: np.ndarray, neighbours: int, least_gain: float = _NOISE_GAIN
+) -> np.ndarray:
     """Which rows lie among another class, as in Wilson's editing (1972).
 
-    None do, unless the vote of so many neighbours is clearly better than the nearest one alone.
+    None do, unless the nearest neighbour often errs, and a vote of so many errs `least_gain` less.
     Each class keeps a row.
     """
     numbers = copies.observations(x, labels)
@@ -173,7 +175,7 @@ def outvoted(x: np.ndarray, labels: np.ndarray, neighbours: int) -> np.ndarray:
 
     size = blocks.rows_for(len(voters))
     leads, nearest_errs = blocks.over_rows(votes, samples.rows(len(x), _QUICK_ROWS), size)
-    if nearest_errs.mean() - np.mean(leads < 0) <= _NOISE_GAIN:
+    if nearest_errs.mean() <= max(np.mean(leads < 0) + least_gain, _CLEAN_ERROR / 2):
         return np.zeros(len(x), bool)
     if len(leads) < len(x):
         leads, _ = blocks.over_rows(votes, np.arange(len(x)), size)

@@ -50,7 +50,8 @@ def problem_for(model, seed):
 def quality(model, problem):
     """R² or accuracy on fresh rows. Without labels, how well the clusters or features tell them."""
     weights = {} if problem.weights is None else {"sample_weight": problem.weights}
-    model = clone(model).fit(problem.x, problem.y, **weights)
+    longer = {"max_iter": 150} if name_of(model).startswith("MLP") else {}  # so that it settles
+    model = clone(model).set_params(**longer).fit(problem.x, problem.y, **weights)
     if is_classifier(model) or is_regressor(model):
         return model.score(problem.fresh_x, problem.fresh_y)
     if hasattr(model, "predict"):
@@ -80,7 +81,7 @@ def junk_of_weight_0(rng, problem, model):
     rows = np.sort(rng.integers(ROWS, size=4 * ROWS).tolist() + list(range(ROWS)))
     is_junk, padded = np.r_[False, np.diff(rows) == 0], problem.with_rows(rows)
     padded.x.loc[is_junk, NUMBERS] = rng.normal(50, 1000, (is_junk.sum(), 3))
-    padded.x.loc[is_junk, "town"] = "junk"
+    padded.x.loc[is_junk, "town"] = rng.choice([*TOWNS, "junk"], is_junk.sum())
     padded.y[is_junk] = np.nan if is_regressor(model) else rng.permutation(padded.y[is_junk])
     return dataclasses.replace(padded, weights=3.0 * ~is_junk)
 

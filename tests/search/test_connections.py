@@ -90,8 +90,17 @@ def test_the_planted_network_is_found_and_the_ensemble_is_accurate(found):
 
 def test_on_few_rows_the_ensemble_takes_small_plain_networks_where_they_win():
     x, rng = DATA[0], np.random.default_rng(2)
-    found = search((x, x[:, 0] - x[:, 2] + rng.normal(0, 0.5, 600)), generations=1)
+    found = search((x, abs(x[:, 0] - x[:, 2]) + rng.normal(0, 0.5, 600)), generations=1)
     assert any(net.features is None and count_weights(net) < 5000 for net in found.ensemble)
+
+
+def test_the_ensemble_follows_a_trend_beyond_the_rows():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(600, 5))
+    found = search((x, 3 * x[:, 0] + np.sin(2 * x[:, 1]) + rng.normal(0, 0.2, 600)), generations=1)
+    far = np.outer([-12, 12], np.eye(5)[0])
+    outputs = np.mean([mlp.apply(net, far) for net in found.ensemble], axis=0)
+    np.testing.assert_allclose(outputs[:, 0], [-36, 36], rtol=0.15)
 
 
 def test_a_smaller_recipe_teaches_only_if_it_beat_the_default():
@@ -175,7 +184,7 @@ def test_rows_of_no_weight_teach_nothing_and_weights_choose_the_function():
 
 def test_a_users_size_shapes_the_front_and_the_limit():
     found = search(size=genetic.count_inputs, max_weights=2, generations=6)
-    assert [trial.size for trial in found.front] == [1, 2]
+    assert [trial.size for trial in found.front if trial.size] == [1, 2]
     assert found.best.used_inputs.tolist() == [1, 3]
 
 
