@@ -166,8 +166,10 @@ class ARTMAPClassifier(HardClassifier, BaseART):
             metric, neighbours = metrics.choose(x, one_hot, None, encoder.sources)
             encoder, x = encoder.with_metric(metric, x)
             numbers = copies.distinct_rows(x)
-            # A stray row stretches a box, which does more harm than it would as a neighbour.
-            is_kept = ~metrics.outvoted(x, labels, neighbours, least_gain=-0.02)
+            # A stray row stretches a box, which does more harm than it would as a neighbour. So
+            # where a metric shows that the boundary is plain, the vote need not gain to be heeded.
+            gain = metrics.NOISE_GAIN if metric is None else -metrics.NOISE_GAIN
+            is_kept = ~metrics.outvoted(x, labels, neighbours, gain)
             is_kept &= labels == copies.commonest(numbers, labels)[numbers]
             x, labels = x[is_kept], labels[is_kept]
         net = self._shown(earlier, x, labels, whole)

@@ -15,7 +15,7 @@ from jaxnn.tabular import scales
 
 FORMS = ("auto", "etalon", "smooth", "refit")
 _SAFE = 1 - 1e-7  # leaves room for the rounding of a blend
-_GUARDED_FITS = 3
+_GUARDED_FITS, _WILD_MISS = 3, 4
 _MODEST_RIDGE = 1e-8
 _DENOISED_ROWS = 2048
 _OF_NOISE, _OF_SPREAD = 0.4, 0.1
@@ -49,18 +49,21 @@ def _refitted(
     found = refit.fit(rng, x, y, bounds, most)
     if found is None or len(x) < 3:
         return found
-    guard = probes.make(rng, probes.Reference(x, y), bounds.max())
-    is_held = np.zeros(len(guard.x), bool)
-    for _ in range(_GUARDED_FITS):
-        if found is None or (misses := guard.misses(found[0])).max() <= 1 + is_held.any():
-            return found
+    guard = probes.make(rng, x, y, bounds.max())
+    is_held, tried = np.zeros(len(guard.x), bool), []
+    while found:
+        misses = guard.misses(found[0])
+        tried.append((misses.max(), found))
+        if misses.max() <= 1 + is_held.any() or len(tried) > _GUARDED_FITS:
+            break
         is_held |= misses > 0.5
         points, values, limits = (
             np.concatenate([own, more[is_held]])
             for own, more in zip((x, y, bounds), guard, strict=True)
         )
         found = refit.fit(rng, points, values, limits, most, n_rows=len(x))
-    return found if found and guard.misses(found[0]).max() <= 2 else None
+    miss, steadiest = min(tried, key=lambda pair: pair[0])
+    return steadiest if miss <= _WILD_MISS else None
 
 
 def _candidates(key: Key, x: np.ndarray, y: np.ndarray, epsilon: float, form: str) -> list[Cover]:
@@ -181,7 +184,7 @@ def regress(key: Key, x: Any, y: Any, *, form: str = "auto") -> Cover:
     checks.check_choice(form, "form", FORMS)
     x, y = etalons.checked(x, y)
     y = y.reshape(len(y), -1).astype(float)
-    reference, spread = probes.Reference(x, y, most_rows=len(x)), scales.moments(y)[1]
+    reference, spread = probes.Reference(x, y), scales.moments(y)[1]
     units = np.maximum(_OF_NOISE * reference.noise, _OF_SPREAD * spread)
     units[units == 0] = 1
     rows = samples.rows(len(x), _DENOISED_ROWS)

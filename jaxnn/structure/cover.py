@@ -25,6 +25,8 @@ __all__ = [
     "nominal_scores", "nominal_weight", "regress",
 ]  # fmt: skip
 
+_VOTE_GAIN = 0.1  # with less, `_is_noise` alone does as well
+
 
 def input_weights(x: np.ndarray, labels: np.ndarray, nominal: Sequence[slice] = ()) -> np.ndarray:
     """The weight of each column of `x`. Each slice in `nominal` is one feature, coded one-hot."""
@@ -61,7 +63,9 @@ def _among_other_classes(x: np.ndarray, labels: np.ndarray, rows: np.ndarray) ->
     """Which of these rows their neighbours outvote, by the distance that suits the classes best."""
     one_hot = targets.as_table(labels, labels.max() + 1)
     metric, neighbours = metrics.choose(x, one_hot, None, np.arange(x.shape[1]))
-    return metrics.outvoted(x if metric is None else metric(x), labels, neighbours)[rows]
+    return metrics.outvoted(x if metric is None else metric(x), labels, neighbours, _VOTE_GAIN)[
+        rows
+    ]
 
 
 def _compactness(x: np.ndarray, labels: np.ndarray, radii: np.ndarray, shell: np.ndarray) -> float:

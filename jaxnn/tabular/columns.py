@@ -189,8 +189,8 @@ def _as_numbers(given: Cells, texts: list[str]) -> Column | None:
         return None
     if stated is None:
         raise ValueError(
-            f"Column {given.label} holds numbers such as {texts[0]!r}, in which the comma may mark "
-            "thousands or decimals. Convert it."
+            f"Column {given.label} holds numbers such as {max(texts, key=len)!r}, whose separator "
+            "may mark thousands or decimals. Convert it."
         )
     return Column(NUMBER, decimal_mark=mark, unit=unit)
 

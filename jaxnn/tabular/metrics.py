@@ -19,7 +19,7 @@ _NEIGHBOURS = np.array([1, 2, 3, 5, 8, 12, 20, 32])
 # The shares of plain distance, of columns by their effect, and of the linear model's direction.
 _BLENDS = ((1, 0, 0), (0.02, 1, 0), (1, 0, 2), (0.02, 1, 2), (0.02, 1, 30))
 _CLEAR_GAIN = 0.95
-_CLEAN_ERROR, _NOISE_GAIN = 0.1, 0.02
+_CLEAN_ERROR, NOISE_GAIN = 0.1, 0.02
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,7 +150,7 @@ def may_be_mixed(x: np.ndarray, labels: np.ndarray) -> bool:
 
 
 def outvoted(
-    x: np.ndarray, labels: np.ndarray, neighbours: int, least_gain: float = _NOISE_GAIN
+    x: np.ndarray, labels: np.ndarray, neighbours: int, least_gain: float = NOISE_GAIN
 ) -> np.ndarray:
     """Which rows lie among another class, as in Wilson's editing (1972).
 

@@ -31,9 +31,8 @@ def _beyond_the_tail(values: np.ndarray) -> np.ndarray:
     logs, rows_beyond = np.log(distinct), np.cumsum(counts)[:-1]
     steps = -np.diff(logs)
     are_few = (rows_beyond <= most) & (_TAIL * rows_beyond <= 2 * counts.sum())
-    are_few[:1] |= (steps[:1] > np.log(_CODE_RATIO)) & (
-        rows_beyond[:1] < _MOST_CODED_SHARE * len(values)
-    )
+    is_code = (steps > np.log(_CODE_RATIO)) & (rows_beyond < _MOST_CODED_SHARE * len(values))
+    are_few[:1] |= is_code[:1]
     for last in np.flatnonzero(are_few & (steps > np.log(_LEAST_RATIO)))[::-1]:
         tail = logs[last + 1 :][: 1 + min(_TAIL, len(logs) // 2)]
         # Hill's estimator: the mean step from the greatest value of such a tail to the next.
@@ -87,6 +86,13 @@ def _are_rare(y: np.ndarray, rows: np.ndarray) -> bool:
     return False
 
 
+def _are_slips(values: np.ndarray, rows: np.ndarray, y: np.ndarray | None) -> bool:
+    """Whether these far cells are few, and their targets ordinary. One value may recur freely."""
+    if y is None:
+        return len(rows) <= _MOST_SLIPS * len(values)
+    return len(np.unique(values[rows])) <= 1 + _MOST_SLIPS * len(values) and not _are_rare(y, rows)
+
+
 def may_be_wild(columns: list[np.ndarray], ranges: np.ndarray) -> np.ndarray:
     """A quick look: which columns have `ranges` so wide that `fences` is worth a call."""
     sample = np.sort([samples.take(values, 256) for values in columns], axis=1)  # gaps come last
@@ -107,12 +113,8 @@ def fences(values: np.ndarray, y: np.ndarray | None) -> tuple[float, float] | No
     rows = np.flatnonzero(below | above)
     if not reach or not len(rows):
         return None
-    if not _are_nines(values[rows]):
-        count = len(rows) if y is None else len(np.unique(values[rows]))
-        if count > _MOST_SLIPS * len(values) + (y is not None) or (
-            y is not None and _are_rare(y, rows)
-        ):
-            return None
+    if not _are_nines(values[rows]) and not _are_slips(values, rows, y):
+        return None
     low = (least + float(values[below].max())) / 2 if below.any() else -_NO_BOUND
     high = (greatest + float(values[above].min())) / 2 if above.any() else _NO_BOUND
     return low, high

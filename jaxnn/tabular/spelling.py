@@ -74,11 +74,14 @@ def decimal_mark(texts: Sequence[str]) -> str | None:
     if len(readable["."]) != len(readable[","]):
         return max(readable, key=lambda mark: len(readable[mark]))
     # Every mark has three digits after it. Decimals of a fixed length are on every number.
+    is_money = any(_CURRENCY.match(found.unit) for found in readable["."])
     if texts and all("," in text for text in texts):
-        return "." if any(_CURRENCY.match(found.unit) for found in readable["."]) else None
+        return "." if is_money else None
     with_points = [text for text in texts if "." in text]
     keeps_zeros = any(re.search(r"\.\d\d0", text) for text in with_points)
-    return "," if keeps_zeros and len(with_points) < len(texts) else "."
+    if keeps_zeros and len(with_points) < len(texts):
+        return "," if is_money else None
+    return "."
 
 
 def looks_like_date(text: str) -> bool:
@@ -125,7 +128,7 @@ def seconds(text: str, day_first: bool | None) -> float | None:
         month = int(period["month"] or 3 * int(period["quarter"]) - 2)
         text = f"{period['year'] or period['of']}-{month:02d}-01"
     try:
-        moment = datetime.datetime.fromisoformat(text)  # fifty times as fast, where it serves
+        moment = datetime.datetime.fromisoformat(text)  # much faster, where it serves
     except ValueError:
         try:
             moment = parser.parse(

@@ -135,6 +135,8 @@ OPTIONS = {
 @each([model for model in ALL if name_of(model) in OPTIONS])
 def test_each_option_changes_the_network(model):
     data = (CURVE[0], CURVE[1] > 0) if model in CLASSIFIERS else CURVE
+    if "n_units" in model.get_params():  # with a unit for each row, none would compete
+        model = clone(model).set_params(n_units=20)
     usual = clone(model).fit(*data).network_
     for name, value in OPTIONS[name_of(model)].items():
         assert differ(clone(model).set_params(**{name: value}).fit(*data).network_, usual), name

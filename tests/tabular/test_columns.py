@@ -303,6 +303,7 @@ def test_numbers_saved_as_text_are_numbers():
         ),
         ([f"07/0{i}/2016" for i in range(1, 9)], "Column 'x' .* no day is above 12"),
         (DATES.dt.strftime("%y/%m/%d"), "the year may come first or last"),
+        (["950", *(f"{i}.200" for i in range(1, 30))], "may mark thousands or decimals"),
         ([f"{i},250" for i in range(1, 30)], "may mark thousands or decimals"),
         (["31/01/2020", "01/31/2020"], "Column 'x' .* each comes first in some rows"),
         ([*DATES.astype(str), "unknown"], "holds dates, but also the text 'unknown' in row 40"),
