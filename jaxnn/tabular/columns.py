@@ -21,6 +21,7 @@ _MOST_ONE_HOT_NUMBERS = 2**27  # rows times categories
 _FEW_VALUES = 20
 _INSPECTED_TEXTS = 2000
 _MOSTLY = 0.8
+_FEW_STRAYS = 2  # more texts than these among numbers are codes, and no marks of a gap
 _ADDRESS = re.compile(r"\S+@\S+\.\w+")
 _SURE_DATE = re.compile(r"/|\d{4}|^0\d.0\d")
 _PADDED_CODE = re.compile(r"0\d+")
@@ -186,6 +187,13 @@ def _as_numbers(given: Cells, texts: list[str]) -> Column | None:
     )
     are_many = len(amounts) > max(_FEW_VALUES, _MOSTLY * len(inspected))
     if is_coded or not (is_amount or are_many):
+        return None
+    if len(inspected) - len(amounts) > _FEW_STRAYS:
+        stray = next(text for text in inspected if not spelling.amount(text, mark))
+        warnings.warn(
+            f"Column {given.label} is read as names, since {stray!r} and others are no numbers.",
+            stacklevel=2,
+        )
         return None
     if stated is None:
         raise ValueError(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from sklearn import clone, metrics
 
-from jaxnn import estimators, hybrid, lvq, rbf
+from jaxnn import estimators, hybrid, losses, lvq, rbf
 from jaxnn.estimators import (
     ANFISRegressor,
     ARTMAPClassifier,
@@ -22,6 +22,7 @@ from jaxnn.estimators import (
     PNNClassifier,
     RBFRegressor,
 )
+from jaxnn.training import recipe
 from tests.estimators.roster import CLASSIFIERS, SINGLE, name_of
 from tests.helpers import KEY, blobs
 
@@ -178,3 +179,13 @@ def test_a_row_of_codes_does_not_excuse_itself():
     x[0], y[0] = -9999, -9999
     with pytest.warns(UserWarning, match="wild in 1 of 300 rows"):
         assert GRNNRegressor().fit(x[:300], y[:300]).score(x[300:], y[300:]) > 0.85
+
+
+def test_columns_that_depend_on_each_other_get_modest_slopes():
+    t = np.arange(270)
+    x = np.column_stack([t // 12, t % 12, t])
+    encoded = ((x - x.mean(axis=0)) / x.std(axis=0)).astype(np.float32)
+    rounding = encoded - (x - x.mean(axis=0)) / x.std(axis=0)
+    y = 1e7 * rounding @ (x.std(axis=0) * [12, 1, -1])[:, None]  # only the rounding foretells it
+    task = recipe.with_trend(recipe.task(losses.squared_error, 3, 3, 1), (encoded, y / y.std()))
+    assert np.abs(task.trend).max() < 10

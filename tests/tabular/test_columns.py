@@ -223,6 +223,13 @@ def test_text_that_could_be_misread(texts, clean):
     np.testing.assert_array_equal(encode(spelt), encode(clean))
 
 
+def test_numbers_among_several_codes_are_names():
+    with pytest.warns(UserWarning, match="'station' is read as names, since 'c1'"):
+        assert encode(
+            pd.DataFrame({"station": [*map(str, range(30)), "c1", "c2", "c3"] * 3})
+        ).shape == (99, 33)
+
+
 def test_codes_with_leading_zeros_are_names():
     assert encode(pd.DataFrame({"shop": [f"{i % 30:03d}" for i in range(90)]})).shape == (90, 30)
 
