@@ -224,10 +224,9 @@ def test_text_that_could_be_misread(texts, clean):
 
 
 def test_numbers_among_several_codes_are_names():
+    table = pd.DataFrame({"station": [*map(str, range(30)), "c1", "c2", "c3"] * 3})
     with pytest.warns(UserWarning, match="'station' is read as names, since 'c1'"):
-        assert encode(
-            pd.DataFrame({"station": [*map(str, range(30)), "c1", "c2", "c3"] * 3})
-        ).shape == (99, 33)
+        assert encode(table).shape == (99, 33)
 
 
 def test_codes_with_leading_zeros_are_names():
