@@ -361,6 +361,11 @@ def connection_matrix(net: MLP) -> np.ndarray:
     return np.vstack(blocks)
 
 
+def _is_staged(net: MLP) -> bool:
+    """Whether its features do more than gains, which fold into the first layer."""
+    return net.features is not None and (net.features.waves > 0 or net.features.trend is not None)
+
+
 def _check_joinable(nets: Sequence[MLP]) -> None:
     if not len(nets):
         raise ValueError("There are no networks to average.")
@@ -371,11 +376,16 @@ def _check_joinable(nets: Sequence[MLP]) -> None:
         "numbers of outputs": {net.sizes[-1] for net in nets},
         "activations or depths": {net.activations for net in nets},
         "scalings": {net.scaling for net in nets},
-        "columns with waves": {n.features.columns for n in nets if n.features and n.features.waves},
+        "columns with waves": {n.features.columns for n in nets if n.features and _is_staged(n)},
     }
     for name, found in shared.items():
         if len(found) > 1:
             raise ValueError(f"These networks have different {name}. Average their outputs.")
+    is_linear = all(net.layers[-1].log_steepness is None for net in nets)
+    if any(net.features and net.features.trend is not None for net in nets) and not (
+        is_linear and nets[0].activations[-1] == "identity"
+    ):
+        raise ValueError("A trend can be joined only before linear outputs. Average the outputs.")
     if not all(map(activations.acts_on_each_unit, nets[0].activations)):
         raise ValueError("An activation mixes its units, as softmax does. Average the outputs.")
 
@@ -430,8 +440,10 @@ def average(nets: Sequence[MLP]) -> MLP:
     ]
     layers[-1] = jax.tree.map(lambda w: np.mean(np.split(w, len(nets)), axis=0), layers[-1])
     stage = None
-    if waved := [net.features for net in nets if net.features and net.features.waves]:
+    if waved := [net.features for net in nets if net.features and _is_staged(net)]:
         frequency = np.concatenate([one.frequency for one in waved])
         phase = np.concatenate([one.phase for one in waved])
-        stage = Features(frequency, phase, None, waved[0].columns)
+        trends = [one.trend for one in waved if one.trend is not None]
+        trend = np.sum(trends, axis=0) / len(nets) if trends else None
+        stage = Features(frequency, phase, None, waved[0].columns, trend)
     return MLP(tuple(layers), stage, scaling=nets[0].scaling)

@@ -1,5 +1,6 @@
 """Tables whose right answer is known, and which would mislead a careless estimator."""
 
+import dataclasses
 import tracemalloc
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pytest
 from sklearn import clone, metrics
 
-from jaxnn import estimators, hybrid, losses, lvq, rbf
+from jaxnn import estimators, hybrid, losses, lvq, mlp, pruning, rbf
 from jaxnn.estimators import (
     ANFISRegressor,
     ARTMAPClassifier,
@@ -189,3 +190,18 @@ def test_columns_that_depend_on_each_other_get_modest_slopes():
     y = 1e7 * rounding @ (x.std(axis=0) * [12, 1, -1])[:, None]  # only the rounding foretells it
     task = recipe.with_trend(recipe.task(losses.squared_error, 3, 3, 1), (encoded, y / y.std()))
     assert np.abs(task.trend).max() < 10
+
+
+def test_joining_or_narrowing_members_keeps_their_trend():
+    x = rng().uniform(0, 10, (500, 1))
+    model = MLPRegressor(n_members=2, max_iter=5, random_state=0).fit(x, 3 * x[:, 0] + 5)
+    first, second = model.network_
+    without = dataclasses.replace(second, features=dataclasses.replace(second.features, trend=None))
+    z = model.encoder_.transform(x)
+    for nets in ([first, second], [first, without]):
+        mean = np.mean([mlp.apply(net, z) for net in nets], axis=0)
+        np.testing.assert_allclose(mlp.apply(mlp.average(nets), z), mean, atol=1e-5)
+    narrow = pruning.units(first, z, widths=[8, 8, 8])
+    np.testing.assert_allclose(mlp.apply(narrow, z), mlp.apply(first, z), atol=0.1)
+    with pytest.raises(ValueError, match="only before linear outputs"):
+        mlp.average([mlp.with_layer(first, -1, activation="tanh")] * 2)
