@@ -15,7 +15,7 @@ from jaxnn.core.losses import Loss
 from jaxnn.core.records import Array, Key, record
 from jaxnn.networks.mlp import MLP
 from jaxnn.search.problems import Problem
-from jaxnn.tabular import copies, ensembles
+from jaxnn.tabular import copies, ensembles, scales
 from jaxnn.tabular.targets import as_table
 from jaxnn.training import committee
 from jaxnn.training.recipe import Task
@@ -119,7 +119,7 @@ def made_up_rows(
     own, other = x[rows], reference[neighbours[rows, rng.integers(neighbours.shape[1], size=count)]]
     is_own = rng.integers(2, size=(count, sources.max() + 1), dtype=bool).take(sources, axis=1)
     made = np.where(is_own, own, other)
-    is_graded = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
+    is_graded = scales.are_graded(x)
     noise = rng.random(made.shape, np.float32) - np.float32(0.5)
     return made + noise * (own - other) * (np.float32(2 * _NOISE) * is_graded)
 

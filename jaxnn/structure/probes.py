@@ -13,7 +13,7 @@ import numpy as np
 from jaxnn.core import distances, least_squares, samples
 from jaxnn.networks import rbf
 from jaxnn.structure import hybrid
-from jaxnn.tabular import scales
+from jaxnn.tabular import scales, targets
 
 _MOST_CENTERS, _MOST_ROWS, _PROBES = 256, 4096, 2048
 _NEIGHBOURS, _FILLED_COLUMNS = 8, 3
@@ -30,20 +30,20 @@ class Reference:
         judge: Callable[..., Any] = least_squares.maximise_evidence,
     ) -> None:
         self._fit = functools.partial(hybrid.fit_outputs, linear=True, judge=judge)
-        self._center, self._spread = scales.moments(y)
-        self._data = x, (y - self._center) / np.where(self._spread > 0, self._spread, 1)
+        self._target = targets.fit_numbers(y)
+        self._data = x, self._target.encode(y)
         self._net = self._fit(samples.take(np.unique(x, axis=0), _MOST_CENTERS), self._data)
         self.residuals = y - self(x)
         self.noise = np.sqrt(np.mean(self.residuals**2, axis=0))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return rbf.apply(self._net, x) * self._spread + self._center
+        return self._target.decode(rbf.apply(self._net, x))
 
     def doubt(self, x: np.ndarray) -> np.ndarray:
         """How far a fit with narrower units differs at these points."""
         width = _SECOND_WIDTH * self._net.widths[0]
         second = self._fit(self._net.centers, self._data, width=width)
-        return np.abs(rbf.apply(second, x) - rbf.apply(self._net, x)) * self._spread
+        return np.abs(rbf.apply(second, x) - rbf.apply(self._net, x)) * self._target.spread
 
 
 class Probes(NamedTuple):
@@ -64,7 +64,7 @@ def _points(rng: np.random.Generator, x: np.ndarray, fills_box: bool) -> np.ndar
     neighbours = distances.neighbours(rows, x, _NEIGHBOURS)
     others = x[neighbours[np.arange(_PROBES), rng.integers(neighbours.shape[1], size=_PROBES)]]
     low, high = x.min(axis=0), x.max(axis=0)
-    is_graded = ((x != low) & (x != high)).any(axis=0)
+    is_graded = scales.are_graded(x)
     steps = rng.uniform(-1.5, 1, rows.shape) * (others - rows)
     points = np.clip(rows + steps, low, high)
     if fills_box and is_graded.sum() <= _FILLED_COLUMNS:  # its corners swing the most

@@ -286,9 +286,8 @@ def _report_fences(encoder: TableEncoder) -> None:
 
 def _ranges(table: Any, numbers: list[np.ndarray]) -> np.ndarray:
     if type(table) is np.ndarray and table.dtype.kind in "iuf" and table.shape[1] == len(numbers):
-        return np.fmax.reduce(table).astype(float) - np.fmin.reduce(
-            table
-        )  # quicker than by columns
+        # A matrix is quicker as a whole than by columns.
+        return np.fmax.reduce(table).astype(float) - np.fmin.reduce(table)
     return np.array([float(np.nanmax(values)) - float(np.nanmin(values)) for values in numbers])
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.core import blocks, distances, least_squares, samples
-from jaxnn.tabular import copies
+from jaxnn.tabular import copies, scales
 
 _JUDGES, _QUICK_ROWS, _REFERENCE_ROWS = 256, 1024, 2048
 _FEWEST_ROWS, _MOST_INPUTS, _MOST_DIRECTIONS = 30, 512, 8
@@ -57,7 +57,7 @@ def _ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarra
 def _effects(x: np.ndarray, y: np.ndarray, weights: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """For each input, the mean squared slope of its column in a sum of parabolas."""
     centred = x - x.mean(axis=0)
-    is_graded = ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
+    is_graded = scales.are_graded(x)
     slopes, _ = _ridge(np.hstack([x, centred[:, is_graded] ** 2]), y, weights)
     squares, variances = (slopes**2).sum(axis=1), x.var(axis=0)
     effects = squares[: len(sources)]

@@ -148,6 +148,11 @@ def alike_if_comparable(columns: list[np.ndarray]) -> Scaling:
     return by_range(columns) if are_unlike else alike(columns)
 
 
+def are_graded(x: np.ndarray) -> np.ndarray:
+    """Which columns take more than two values, unlike flags and one-hot codes."""
+    return ((x != x.min(axis=0)) & (x != x.max(axis=0))).any(axis=0)
+
+
 def moments(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the standard deviation of each column; a deviation within rounding is 0."""
     values = values.astype(np.float64)
