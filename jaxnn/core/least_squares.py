@@ -1,6 +1,6 @@
 """Linear least squares with a ridge, for output layers. NumPy arguments are computed in NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from jaxnn.core.arrays import namespace, product
 from jaxnn.core.records import Array, record
 
 _BLOCK_ROWS = 2048
+_LEAST_LINE_RIDGE, _SAFE_RIDGE = 1e-7, 1e-6  # shares of the inputs' summed squares
 
 
 @record
@@ -60,11 +61,17 @@ def _least_ridge(known: Moments) -> Array:
     return xp.maximum(xp.trace(known.xx), 1e-20) * float(np.finfo(known.xx.dtype).eps) * 16
 
 
+def _ridges(known: Moments) -> Array:
+    """The ridges to try, in rising order."""
+    dtype = known.xx.dtype
+    factors = np.geomspace(1, 1 / np.finfo(dtype).eps, 48).astype(dtype)
+    return _least_ridge(known) * namespace(known.xx).asarray(factors)
+
+
 def _spectrum(known: Moments, ridge: Any) -> tuple[Array, Array, Array]:
     """The ridges to try, and along each principal axis x's squares and those of x . y."""
-    xp, dtype = namespace(known.xx), known.xx.dtype
+    xp, ridges = namespace(known.xx), _ridges(known)
     strengths, axes = xp.linalg.eigh(known.xx)
-    ridges = _least_ridge(known) * xp.asarray(np.geomspace(1, 1 / np.finfo(dtype).eps, 48), dtype)
     ridges = ridges if ridge is None else xp.maximum(ridges[:1], ridge)
     pulls = (product(axes.T, known.xy) ** 2).sum(axis=1)
     return ridges, xp.maximum(strengths, 0)[None], pulls[None]
@@ -97,6 +104,50 @@ def maximise_evidence(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
     return ridges[xp.argmin(costs)], costs.min()
 
 
+def _leave_one_out_errors(
+    known: Moments, ridges: Array, table: Array, y: Array, weights: Array
+) -> Array:
+    """For each ridge, the summed squared error of these rows, each left out in turn (PRESS)."""
+    xp = namespace(known.xx)
+    strengths, axes = xp.linalg.eigh(known.xx)
+    gains = 1 / (xp.maximum(strengths, 0)[:, None] + ridges[None])
+    rotated = product(table - known.x_mean[None], axes)
+    leverages = weights[:, None] * (1 / known.count + product(rotated**2, gains))
+    pulls, centred = product(axes.T, known.xy), y - known.y_mean[None]
+    squares = sum(
+        (column[:, None] - product(rotated, gains * pull[:, None])) ** 2
+        for column, pull in zip(centred.T, pulls.T, strict=True)
+    )
+    return (weights[:, None] * squares / xp.maximum(1 - leverages, 1e-12) ** 2).sum(axis=0)
+
+
+def steadied(
+    known: Moments,
+    ridge: Any,
+    design: Callable[[Array], Array],
+    data: Sequence[Array],
+    tolerance: float = 1.0,
+) -> Array:
+    """`ridge`, raised until the fit also holds where rows are sparse.
+
+    On clean data, the judges above pick a tiny ridge, since they take every row to be as well
+    supported as the average one. Large weights then cancel on the rows, and not on a new one.
+
+    Args:
+        known: the moments of `design(x)` and y.
+        ridge: the least that is considered.
+        design, data: as given to `moments`; `(x, y, weights)` may be a sample of those rows.
+        tolerance: how many times the least leave-one-out error is accepted.
+    """
+    xp, (x, y, weights) = namespace(known.xx), data
+    is_safe = ridge > _SAFE_RIDGE * xp.trace(known.xx)
+    if xp is np and is_safe:
+        return ridge
+    ridges = xp.maximum(_ridges(known), ridge)
+    errors = _leave_one_out_errors(known, ridges, design(x), y, weights)
+    return xp.where(is_safe, ridge, ridges[xp.argmax(errors <= tolerance * errors.min())])
+
+
 def solve(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
     """The weights (outputs, inputs) and biases that minimise |w x + b - y|^2 + ridge |w|^2.
 
@@ -114,3 +165,18 @@ def solve(known: Moments, ridge: Any = None) -> tuple[Array, Array]:
     else:
         weights = jax.scipy.linalg.solve(shifted, known.xy, assume_a="pos").T
     return weights, known.y_mean - product(weights, known.x_mean)
+
+
+def line_ridge(known: Moments) -> Array:
+    """The ridge for a linear model of a table's own columns.
+
+    Without its floor, columns that depend on each other would get huge slopes from their rounding.
+    """
+    xp = namespace(known.xx)
+    return xp.maximum(cross_validate(known)[0], _LEAST_LINE_RIDGE * xp.trace(known.xx))
+
+
+def slopes(x: Array, y: Array, weights: Array | None = None) -> Array:
+    """Those of the linear model under `line_ridge`, shaped (outputs, inputs)."""
+    known = moments(lambda rows: rows, x, y, weights)
+    return solve(known, line_ridge(known))[0]

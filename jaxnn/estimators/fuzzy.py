@@ -31,7 +31,7 @@ class ANFISRegressor(Regressor):
         n_rules: from clusters. "auto" is up to 16, with at least 4 rows for each coefficient.
         max_iter: the most epochs. "auto" is 300, or down to 60 for many rules on many rows.
         alpha: the ridge that draws the rules towards one linear model. "auto" picks it by
-            generalised cross-validation.
+            cross-validation.
         early_stopping: whether a trial run, with rows held out, decides the number of epochs.
         validation_fraction: the share of rows that it holds out.
         random_state: fixes the result.
@@ -71,7 +71,7 @@ class ANFISRegressor(Regressor):
 
     def _ridges(self, net: anfis.ANFIS, data: Data) -> dict[str, float]:
         known = least_squares.moments(lambda rows: rows, *data)
-        linear_ridge = float(least_squares.cross_validate(known)[0])
+        linear_ridge = float(least_squares.line_ridge(known))
         if is_auto(self.alpha):
             return {
                 "ridge": anfis.best_ridge(net, data, linear_ridge),
@@ -106,8 +106,9 @@ class ANFISRegressor(Regressor):
                 if not scores[-1] < min(np.nanmin(scores) * 3, _NEARLY_EXACT):
                     epochs = int(np.nanargmin(scores))
             net = anfis.fit(net, sample, valid=sample, epochs=epochs, **ridges).params
-            if len(rows) < len(data[0]):
-                net = anfis.fit(net, data, epochs=0, **ridges).params
+            # Tuned memberships may leave a rule with few rows, which then needs a larger ridge.
+            ridges["ridge"] = max(ridges["ridge"], self._ridges(net, sample)["ridge"])
+            net = anfis.fit(net, data, valid=data, epochs=0, **ridges).params
         self._adopt(
             examples.table,
             encoder,

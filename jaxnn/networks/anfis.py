@@ -165,29 +165,41 @@ def _mean_square(misses: Array, weights: Array) -> Array:
     return jnp.sum(weights * (misses**2).mean(axis=1)) / weights.sum()
 
 
-def _linear_problem(
-    shares: Array, data: PyTree, linear_ridge: Any
-) -> tuple[Array, least_squares.Moments]:
-    """The one linear model of all rows, and the moments for the rules' departures from it."""
+def _linear_problem(shares: Array, data: PyTree, linear_ridge: Any) -> tuple[Array, PyTree]:
+    """The one linear model of all rows, and the data for the rules' departures from it."""
     x, y, weights = data
     slope, offset = least_squares.solve(
         least_squares.moments(lambda rows: rows, *data), linear_ridge
     )
     common = jnp.concatenate([slope.T, offset[None]])
     design = (shares[:, :, None] * _with_ones(x)[:, None]).reshape(len(x), -1)
-    left = y - product(_with_ones(x), common)
-    return common, least_squares.moments(lambda rows: rows, design, left, weights)
+    return common, (design, y - product(_with_ones(x), common), weights)
 
 
 @BoundedJit
-def _moments(net: ANFIS, data: PyTree, linear_ridge: Any) -> least_squares.Moments:
+def _departures(net: ANFIS, data: PyTree, linear_ridge: Any) -> PyTree:
     return _linear_problem(strengths(net, data[0]), data, linear_ridge)[1]
 
 
 def best_ridge(net: ANFIS, data: PyTree, linear_ridge: Any = 0.0) -> float:
-    """The ridge that generalised cross-validation picks for these memberships, on the host."""
-    known = jax.device_get(_moments(net, as_tables(data), linear_ridge))
-    return float(least_squares.cross_validate(known)[0])
+    """The ridge that cross-validation picks for these memberships, on the host.
+
+    Args:
+        net: its memberships and rules are used.
+        data: `(x, y[, weights])`.
+        linear_ridge: as in `step`.
+
+    Returns:
+        A `ridge` for `step` or `fit`. It is small only if rows left out are then predicted well.
+
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 100, 1))
+    >>> best_ridge(grid(x, 3), (x, x**2)) < best_ridge(grid(x, 3), (x, x**2 + noise))
+    True
+    """
+    departures = jax.device_get(_departures(net, as_tables(data), linear_ridge))
+    known = least_squares.moments(lambda rows: rows, *departures)
+    ridge = least_squares.cross_validate(known)[0]
+    return float(least_squares.steadied(known, ridge, lambda rows: rows, departures))
 
 
 def step(
@@ -202,8 +214,8 @@ def step(
     shares, pull_back = jax.vjp(
         lambda b: strengths(dataclasses.replace(net, bells=b), x), net.bells
     )
-    common, known = _linear_problem(shares, data, linear_ridge)
-    own, bias = least_squares.solve(known, ridge)
+    common, departures = _linear_problem(shares, data, linear_ridge)
+    own, bias = least_squares.solve(least_squares.moments(lambda rows: rows, *departures), ridge)
     consequents = own.T.reshape(len(net.rules), *common.shape) + common.at[-1].add(bias)[None]
     net = dataclasses.replace(net, consequents=consequents)
     error, pulls = jax.value_and_grad(

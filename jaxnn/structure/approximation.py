@@ -1,6 +1,7 @@
 """Covers of functions: few rows as centres, and an error within a bound at every row."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,12 @@ def attainable(x: Any, y: Any) -> float:
 
 
 def _refitted(
-    key: Key, x: np.ndarray, y: np.ndarray, bounds: np.ndarray, most: int
+    key: Key, x: np.ndarray, y: np.ndarray, bounds: np.ndarray, most: int, insists: bool
 ) -> tuple[RBF, np.ndarray] | None:
-    """`refit.fit`, repeated with the probes at which it swings among its rows."""
+    """`refit.fit`, repeated with the probes at which it swings among its rows.
+
+    One that still swings widely is given up, unless the caller `insists` on this form.
+    """
     rng = draws.generator(key)
     found = refit.fit(rng, x, y, bounds, most)
     if found is None or len(x) < 3:
@@ -63,7 +67,13 @@ def _refitted(
         )
         found = refit.fit(rng, points, values, limits, most, n_rows=len(x))
     miss, steadiest = min(tried, key=lambda pair: pair[0])
-    return steadiest if miss <= _WILD_MISS else None
+    if miss > _WILD_MISS and insists:
+        warnings.warn(
+            "With form='refit', the network meets epsilon at the rows but swings between them. "
+            "Raise epsilon, or use form='auto'.",
+            stacklevel=4,
+        )
+    return steadiest if miss <= _WILD_MISS or insists else None
 
 
 def _candidates(key: Key, x: np.ndarray, y: np.ndarray, epsilon: float, form: str) -> list[Cover]:
@@ -91,7 +101,7 @@ def _candidates(key: Key, x: np.ndarray, y: np.ndarray, epsilon: float, form: st
         hard = RBF(x[kept], widths[kept], middle[kept].T, form="winner"), kept
     n_hard = len(hard[1] if hard else rows)
     if form in ("auto", "refit") and slack.min() > 0:
-        refitted = _refitted(key, x, middle, slack, 2 * n_hard + 8)
+        refitted = _refitted(key, x, middle, slack, 2 * n_hard + 8, insists=form == "refit")
     if form == "smooth" or (form == "auto" and (not refitted or len(refitted[1]) > n_hard)):
         smooth = smooth_etalons.fit(x, middle, radii, meets)
     return [Cover(net, rows[kept]) for net, kept in filter(None, (refitted, smooth, hard))]
@@ -157,7 +167,7 @@ def approximate(key: Key, x: Any, y: Any, epsilon: Any, *, form: str = "auto") -
 
 def _beside_a_line(key: Key, x: np.ndarray, y: np.ndarray) -> Cover | None:
     """A linear part, and Gaussians of modest weights that bring it within 1 of every row."""
-    slopes, _ = least_squares.solve(least_squares.moments(lambda rows: rows, x, y))
+    slopes = least_squares.slopes(x, y)
     left, bounds = y - x @ slopes.T, np.ones(len(x))
     found = refit.fit(draws.generator(key), x, left, bounds, len(x) + 8, ridge=_MODEST_RIDGE)
     return found and Cover(dataclasses.replace(found[0], slopes=slopes), found[1])

@@ -26,6 +26,7 @@ from jaxnn.tabular import copies
 _WIDTHS = (0.25, 0.5, 1.0, 2.0, 4.0)  # times the distance at which the centres' nearest tenth lie
 _LINEAR_GAIN = 0.7  # an input's deviation as the ridge sees it, beside a unit's output of up to 1
 _JUDGED_ROWS = 4096
+_LEFT_OUT_TOLERANCE = 3.0  # that error rests on a few rows, so only a clear gain overrules a judge
 _LEFT_OUT_ROWS, _NEIGHBOURS = 1024, 256
 _ROUGH_WIDTHS = np.geomspace(0.007, 1.1, 8)  # times the distance to those neighbours
 _FINE_WIDTHS = np.geomspace(0.7, 1 / 0.7, 5)
@@ -38,8 +39,8 @@ def _merged(data: list[Array]) -> list[Array]:
     return list(map(namespace(*data).asarray, copies.merged(*map(np.asarray, data))))
 
 
-def _moments(centers: Array, width: Array, gain: Any, data: list[Array]) -> least_squares.Moments:
-    """Of the units' outputs, and unless `gain` is None of the inputs times that too."""
+def _design(centers: Array, width: Array, gain: Any) -> Callable[[Array], Array]:
+    """Gives the units' outputs, and unless `gain` is None the inputs times that too."""
     xp = namespace(centers)
     widths = xp.ones_like(centers[:, 0]) * width
 
@@ -47,7 +48,7 @@ def _moments(centers: Array, width: Array, gain: Any, data: list[Array]) -> leas
         outputs = rbf.bumps(centers, widths, x)
         return outputs if gain is None else xp.concatenate([outputs, gain * x], axis=1)
 
-    return least_squares.moments(design, *data)
+    return design
 
 
 def fit_outputs(
@@ -65,7 +66,7 @@ def fit_outputs(
         centers: shaped (units, inputs).
         data: `(x, y)` or `(x, y, weights)`.
         width: of every unit; None for the one that `judge` prefers.
-        ridge: on the output weights; None likewise.
+        ridge: on the output weights; None likewise, or a larger one where that fit would swing.
         linear: whether the inputs also lead straight to the outputs. A trend then goes on beyond
             the centres, and the units need not swing to make it.
         judge: `least_squares.maximise_evidence`; or `least_squares.cross_validate`, which is better
@@ -81,7 +82,7 @@ def fit_outputs(
     centers, *data = as_floats(centers, *as_tables(data))
     data = _merged(data) if ridge is None or width is None else data
     if linear:  # the line comes first, or the units would take a share of its slope
-        line = least_squares.solve(least_squares.moments(lambda x: x, *data))[0]
+        line = least_squares.slopes(*data)
         data[1] = data[1] - product(data[0], line.T)
     xp, sample = namespace(centers), [samples.take(part, _JUDGED_ROWS) for part in data]
     variance = xp.var(sample[0], axis=0).mean()
@@ -90,10 +91,13 @@ def fit_outputs(
         reach = xp.quantile(distances.squared(samples.take(sample[0], 256), centers), 0.1)
         reach = xp.maximum(reach, 1e-3 * variance * centers.shape[1]) ** 0.5
         widths = xp.asarray(_WIDTHS, centers.dtype) * xp.where(reach > 0, reach, 1)
-        costs = [judge(_moments(centers, each, gain, sample), ridge)[1] for each in widths]
+        designs = (_design(centers, each, gain) for each in widths)
+        costs = [judge(least_squares.moments(design, *sample), ridge)[1] for design in designs]
         width = widths[xp.argmin(xp.stack(costs))]
-    known, units = _moments(centers, width, gain, data), len(centers)
-    ridge = judge(known)[0] if ridge is None else ridge
+    design, units = _design(centers, width, gain), len(centers)
+    known = least_squares.moments(design, *data)
+    if ridge is None:
+        ridge = least_squares.steadied(known, judge(known)[0], design, sample, _LEFT_OUT_TOLERANCE)
     weights, bias = least_squares.solve(known, ridge)
     slopes = None if gain is None else line + gain * weights[:, units:]
     return RBF(

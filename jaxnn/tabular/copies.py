@@ -7,7 +7,7 @@ from jaxnn.core import samples
 from jaxnn.core.records import PyTree
 
 FEW_LEVELS = 32  # a column with more values is taken for a measurement
-_HASH_BLOCK = 2**22
+_HASH_BLOCK = 2**16
 _INSPECTED_INPUTS = 8192
 
 

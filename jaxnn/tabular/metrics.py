@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxnn.core import blocks, distances, least_squares, samples
+from jaxnn.core.arrays import next_power_of_two
 from jaxnn.tabular import copies, scales
 
 _JUDGES, _QUICK_ROWS, _REFERENCE_ROWS = 256, 1024, 2048
@@ -45,7 +46,7 @@ def _ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarra
     spread = x.std(axis=0)
     factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     known = least_squares.moments(lambda rows: rows * factors, x, y, weights)
-    ridge = least_squares.cross_validate(known)[0]
+    ridge = least_squares.line_ridge(known)
     centred = x * factors - known.x_mean
     inverse = np.linalg.inv(known.xx + ridge * np.eye(len(factors)))
     slopes = inverse @ known.xy
@@ -67,9 +68,14 @@ def _effects(x: np.ndarray, y: np.ndarray, weights: np.ndarray, sources: np.ndar
 
 
 def _nearest(table: np.ndarray, count: int) -> np.ndarray:
-    """For each row of a table of distances, the columns of its `count` least, in order."""
-    nearest = np.argpartition(table, count - 1, axis=1)[:, :count]
-    return np.take_along_axis(nearest, np.take_along_axis(table, nearest, 1).argsort(axis=1), 1)
+    """For each row of a float32 table of distances, the columns of its `count` least, in order."""
+    # Positive floats sort as their bits do. With the column's number in the last bits, a plain
+    # partition does the work of `argpartition` in a third of the time.
+    mask = next_power_of_two(table.shape[1]) - 1
+    keys = table.view(np.int32) & ~mask
+    keys |= np.arange(table.shape[1], dtype=np.int32)
+    keys.partition(count - 1, axis=1)
+    return np.sort(keys[:, :count], axis=1) & mask
 
 
 def _means(table: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -127,7 +133,8 @@ def choose(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, sources: np
     by_effect = _among_others(scaled[:_JUDGES], scaled)
     by_direction = _among_others((projected + shifts @ axes)[:_JUDGES], projected)
 
-    found = np.array([errors(a * plain + b * by_effect + c * by_direction) for a, b, c in _BLENDS])
+    parts, blends = np.stack([plain, by_effect, by_direction]), np.array(_BLENDS, np.float32)
+    found = np.array([errors(np.tensordot(blend, parts, 1)) for blend in blends])
     found[1:] /= _CLEAR_GAIN
     best, neighbours = np.unravel_index(found.argmin(), found.shape)
     a, b, c = np.array(_BLENDS[best]) / sum(_BLENDS[best])

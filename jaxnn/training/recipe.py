@@ -29,7 +29,7 @@ from jaxnn.training.epochs import Run
 _USUAL_FAN_IN = 64
 _BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 2.5, 20.0, 5.0, 2.5
 _MOST_WAVED_COLUMNS = 128
-_TREND_ROWS, _TREND_INPUTS, _LEAST_TREND_RIDGE = 8192, 256, 1e-7
+_TREND_ROWS, _TREND_INPUTS = 8192, 256
 
 SOLVERS = ("adam", "lm", "bayesian")
 
@@ -96,10 +96,7 @@ def with_trend(task: Task, data: PyTree, rows: np.ndarray | None = None) -> Task
         return task
     rows = samples.take(np.arange(len(data[0])) if rows is None else rows, _TREND_ROWS)
     x, y, *weights = (part[rows].astype(float) for part in data)
-    known = least_squares.moments(lambda x: x, x[:, :_TREND_INPUTS], y, *weights)
-    # Without a floor, columns that depend on each other would get huge slopes from their rounding.
-    ridge = max(least_squares.cross_validate(known)[0], _LEAST_TREND_RIDGE * np.trace(known.xx))
-    slopes = least_squares.solve(known, ridge)[0][:, : task.columns]
+    slopes = least_squares.slopes(x[:, :_TREND_INPUTS], y, *weights)[:, : task.columns]
     return dataclasses.replace(task, trend=slopes.ravel().astype(np.float32))
 
 

@@ -4,7 +4,6 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from jaxnn import distances
-from jaxnn.core import least_squares
 from jaxnn.tabular import scales
 
 RNG = np.random.default_rng(0)
@@ -38,18 +37,6 @@ def test_gaps_are_left_out_and_handicaps_added(columns):
 def test_memory_does_not_grow_with_rows_times_prototypes():
     shapes = [jax.ShapeDtypeStruct((rows, 200), np.float32) for rows in (1000, 1_000_000)]
     assert nearest.lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 1e8
-
-
-def test_least_squares_agrees_with_numpy_and_its_estimate_with_fresh_rows():
-    x, weights = RNG.normal(size=(5000, 4)) + 1e4, RNG.integers(0, 3, 5000)
-    y = x @ RNG.normal(size=(4, 2)) + RNG.normal(0, 0.5, (5000, 2))
-    known = least_squares.moments(lambda rows: rows, x, y, weights)
-    rows = np.repeat(np.arange(5000), weights)
-    design = np.column_stack([x[rows] - 1e4, np.ones(len(rows))])
-    expected = np.linalg.lstsq(design, y[rows])[0]
-    (w, bias), (_, error) = least_squares.solve(known, 0.0), least_squares.cross_validate(known)
-    np.testing.assert_allclose(x[rows] @ w.T + bias, design @ expected, atol=1e-6)
-    assert error == pytest.approx(2 * 0.5**2, rel=0.05)
 
 
 def test_a_range_ignores_one_wild_value_but_not_a_sparse_column():

@@ -39,6 +39,16 @@ def test_two_sensors_logged_in_turn(kind):
     assert kind(random_state=0).fit(x[:6000], y[:6000]).score(x[6000:], y[6000:]) > 0.98
 
 
+@pytest.mark.parametrize(("kind", "least"), [(ANFISRegressor, 0.9), (RBFRegressor, -1)])
+def test_a_noiseless_ratio_does_not_swing_on_a_rare_category(kind, least):
+    rng = np.random.default_rng(1)
+    miles, pace = np.exp(rng.normal(1.8, 0.5, 600)), rng.normal(8, 0.5, 600)
+    runs = pd.DataFrame({"miles": miles, "minutes": miles * pace, "day": rng.uniform(size=600)})
+    runs["shoe"] = rng.choice(list("abcde"), 600, p=[0.6, 0.25, 0.1, 0.03, 0.02])
+    model = kind(random_state=0).fit(runs[:400], pace[:400])
+    assert model.score(runs[400:], pace[400:]) > least  # the least ridge would give -17,000
+
+
 def test_copies_do_not_choose_the_width_or_the_ridge_of_the_functions():
     x, noise = rng().normal(size=(2, 200, 4))
     once = x, np.sin(2 * x[:, :1]) + noise[:, :1] / 2

@@ -9,6 +9,7 @@ from sklearn import datasets, linear_model
 
 from jaxnn import cover, rbf
 from jaxnn.estimators import CoverClassifier, CoverRegressor
+from jaxnn.structure import approximation, probes
 from tests.helpers import KEY, blobs, curve
 
 
@@ -103,6 +104,7 @@ def test_the_etalon_form_on_a_sine(epsilon, most):
 
 @pytest.mark.parametrize("form", ["etalon", "smooth", "refit", "auto"])
 @pytest.mark.parametrize("epsilon", [0.003, 0.5])
+@pytest.mark.filterwarnings("ignore:With form='refit'")
 def test_the_bound_holds_through_predict(form, epsilon):
     x, y = curve(90, dtype=float)
     frame = pd.DataFrame(x * [1, 1e-9, 1e6] + 1.7e9 * np.eye(3)[0]).assign(
@@ -113,6 +115,15 @@ def test_the_bound_holds_through_predict(form, epsilon):
     assert np.abs(model.predict(frame) - targets).max() == model.max_error_ <= epsilon
     assert np.abs(model.predict(frame[7:8]) - targets[7]).max() <= epsilon
     assert model.held_out_max_error_ > model.held_out_rmse_ > 0
+
+
+def test_a_refit_that_swings_is_kept_only_on_request(monkeypatch):
+    monkeypatch.setattr(probes.Probes, "misses", lambda self, net: np.full(len(self.x), 9.0))
+    monkeypatch.setattr(approximation, "_GUARDED_FITS", 0)
+    x = np.linspace(0, 6, 60)[:, None]
+    assert cover.approximate(KEY, x, np.sin(x), 0.01).network.form != "sum"
+    with pytest.warns(UserWarning, match="swings between"):
+        assert cover.approximate(KEY, x, np.sin(x), 0.01, form="refit").network.form == "sum"
 
 
 def test_the_held_out_error_foretells_the_error_between_rows():
