@@ -33,6 +33,24 @@ def ctrl_c():
 
 
 @pytest.fixture
+def like_a_tpu(monkeypatch):
+    """A context in which float32 products round their factors to bfloat16, unless told not to."""
+
+    def rounding(bind):
+        def rounded(*factors, precision, **settings):
+            if factors[0].dtype == "float32" and "DEFAULT" in str(precision):
+                factors = [jax.lax.reduce_precision(factor, 8, 7) for factor in factors]
+            return bind(*factors, precision=precision, **settings)
+
+        return rounded
+
+    for primitive in (jax.lax.dot_general_p, jax.lax.conv_general_dilated_p):
+        monkeypatch.setattr(primitive, "bind", rounding(primitive.bind))
+    # No other test uses this setting, so no cache mixes its programs with theirs.
+    return lambda: jax.default_matmul_precision("bfloat16")
+
+
+@pytest.fixture
 def x64():
     with jax.enable_x64(True):
         yield

@@ -20,7 +20,7 @@ def neocognitron(images: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
 
 def top_alone(images: np.ndarray, y: np.ndarray) -> tuple[Any, Any]:
     from jaxnn import neocognitron, seeding
-    from jaxnn.core import blocks, draws
+    from jaxnn._runtime import blocks, draws
 
     top, labels = seeding.teach_top(
         draws.from_seed(0), images[..., None] / np.float32(255), y.astype("i"), 28

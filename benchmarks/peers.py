@@ -92,11 +92,12 @@ def one_by_one(
 
 
 def _padded_by_depth(work: Workload, members: list[int], lanes: int) -> list[tuple[list[int], Any]]:
-    """Stacks of networks of one depth, padded to the widest with zeros, which ReLU keeps zero."""
+    """Stacks of networks of one depth and activation, padded to the widest with zeros."""
     stacks, widest = [], max(map(max, work.hidden))
-    for depth in sorted({len(work.hidden[i]) for i in members}):
+    kinds = {i: (len(work.hidden[i]), work.activation(i)) for i in members}
+    for depth, activation in sorted(set(kinds.values())):
         shapes = glorot((work.columns, *[widest] * depth, work.classes), 0)
-        alike = [i for i in members if len(work.hidden[i]) == depth]
+        alike = [i for i in members if kinds[i] == (depth, activation)]
         for chunk in np.array_split(alike, -(-len(alike) // lanes)):
             size = -(-len(alike) // -(-len(alike) // lanes))
             stack = [
@@ -169,12 +170,68 @@ def _jax_fit(stacked: bool) -> Callable[..., Any]:
     return jax.jit(jax.vmap(fit, (0, None, None, None)) if stacked else fit)
 
 
-def _jax_all(work: Workload, data: Any, networks: list[Any], stacked: bool) -> list[Any]:
+def _batches(work: Workload) -> np.ndarray:
     rng = np.random.default_rng(0)
     order = np.int32([rng.permutation(work.rows) for _ in range(work.epochs)])
-    batches, fit = order.reshape(work.epochs, -1, work.batch_size), _jax_fit(stacked)
+    return order.reshape(work.epochs, -1, work.batch_size)
+
+
+def _jax_all(work: Workload, data: Any, networks: list[Any], stacked: bool) -> list[Any]:
+    batches, fit = _batches(work), _jax_fit(stacked)
     with ThreadPoolExecutor(CORES) as pool:
         return list(pool.map(lambda layers: np.asarray(fit(layers, *data, batches)), networks))
+
+
+@functools.cache
+def _jax_fit_with_extras(activation: str, dropout: float) -> Callable[..., Any]:
+    """A stack's whole fit, with dropout, a regression or validation, as one would write it."""
+    import jax
+    import jax.numpy as jnp
+    import optax
+
+    optimizer, f = optax.adam(RATE), getattr(jax.nn, activation)
+
+    def loss(layers: Any, x: Any, y: Any, key: Any = None) -> Any:
+        for number, (w, b) in enumerate(layers[:-1]):
+            x = f(x @ w + b)
+            if dropout and key is not None:
+                kept = jax.random.bernoulli(jax.random.fold_in(key, number), 1 - dropout, x.shape)
+                x = jnp.where(kept, x / (1 - dropout), 0)
+        outputs = x @ layers[-1][0] + layers[-1][1]
+        if outputs.shape[1] == 1:
+            return jnp.mean((outputs[:, 0] - y) ** 2)
+        return optax.softmax_cross_entropy_with_integer_labels(outputs, y).mean()
+
+    def fit(layers: Any, train: Any, valid: Any, batches: Any) -> Any:
+        def step(carry: Any, rows: Any) -> Any:
+            key = jax.random.fold_in(jax.random.key(0), carry[1][0].count)
+            value, slopes = jax.value_and_grad(loss)(carry[0], train[0][rows], train[1][rows], key)
+            updates, state = optimizer.update(slopes, carry[1])
+            return (optax.apply_updates(carry[0], updates), state), value
+
+        def epoch(carry: Any, its_batches: Any) -> Any:
+            (state, values), best = jax.lax.scan(step, carry[0], its_batches), carry[1]
+            if valid is not None:
+                now = loss(state[0], *valid), state[0]
+                best = jax.tree.map(functools.partial(jnp.where, now[0] < best[0]), now, best)
+            return (state, best), values.mean()
+
+        start = (layers, optimizer.init(layers)), (jnp.float32(np.inf), layers)
+        (_, best), history = jax.lax.scan(epoch, start, batches)
+        return history[-1], best
+
+    return jax.jit(jax.vmap(fit, (0, None, None, None)))
+
+
+def _jax_all_with_extras(work: Workload, data: Any, stacks: list[Any]) -> list[Any]:
+    (train, valid), batches = work.split(data), _batches(work)
+
+    def fit(members: list[int], layers: Any) -> Any:
+        program = _jax_fit_with_extras(work.activation(members[0]), work.dropout)
+        return np.asarray(program(layers, train, valid, batches)[0])
+
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(fit, *zip(*stacks, strict=True)))
 
 
 def jax_each_shape(work: Workload, data: Any, members: list[int]) -> list[float]:
@@ -192,4 +249,6 @@ def jax_padded(work: Workload, data: Any, members: list[int]) -> list[float]:
         else len(members)
     )
     stacks = _padded_by_depth(work, members, lanes)
+    if not work.is_plain:
+        return _in_order(members, stacks, _jax_all_with_extras(work, data, stacks))
     return _in_order(members, stacks, _jax_all(work, data, [s for _, s in stacks], stacked=True))

@@ -22,12 +22,14 @@ def train(work: Workload, data: Any, members: list[int]) -> list[float]:
     keys = np.asarray(jax.random.split(jax.random.PRNGKey(0), len(members)))
     sizes = work.sizes
     nets = [
-        mlp.init(key, sizes[i], initializer="glorot") for key, i in zip(keys, members, strict=True)
+        mlp.init(key, sizes[i], work.activation(i), initializer="glorot")
+        for key, i in zip(keys, members, strict=True)
     ]
-    objective = losses.supervised(mlp.apply, losses.cross_entropy)
-    runs = population.fit(
-        keys, objective, nets, data, rate=RATE, batch_size=work.batch_size, epochs=work.epochs
-    )
+    loss = losses.cross_entropy if work.classes > 1 else losses.squared_error
+    objective = losses.supervised(mlp.apply, loss, dropout=work.dropout or None)
+    data, valid = work.split(data)
+    settings = {"rate": RATE, "batch_size": work.batch_size, "epochs": work.epochs}
+    runs = population.fit(keys, objective, nets, data, valid=valid, progress=False, **settings)
     return [float(run.history.loss[-1]) for run in runs]
 
 
@@ -40,6 +42,7 @@ TOOLS = {
     "JAX, padded": ("optax", peers.jax_padded, 8),
     "JAX, each shape": ("optax", peers.jax_each_shape, 16),
 }
+ALL_ROUNDERS = ("jaxnn", "JAX, padded")
 
 
 def measure(case: str, tool: str, whole: bool) -> harness.Row:
@@ -64,7 +67,9 @@ def measure(case: str, tool: str, whole: bool) -> harness.Row:
 
 
 def main() -> None:
-    parser = harness.parser(__doc__, ["many small", "mixed widths"], TOOLS)
+    parser = harness.parser(
+        __doc__, ["many small", "mixed widths", "validated", "wide regression"], TOOLS
+    )
     parser.add_argument(
         "--whole", action="store_true", help="let peers train every network, as suits a GPU"
     )
@@ -72,7 +77,7 @@ def main() -> None:
     rows = []
     for case in options.cases:
         ours = None
-        for tool in options.tools:
+        for tool in (t for t in options.tools if WORKLOADS[case].is_plain or t in ALL_ROUNDERS):
             row = {"case": case, "tool": tool} | harness.in_fresh_process(
                 measure, case, tool, options.whole
             )

@@ -3,9 +3,11 @@
 import importlib
 from types import ModuleType
 
+from jaxnn import population
 from jaxnn.core import activations, distances, initializers, losses, schedules
 from jaxnn.core.packing import count_weights
 from jaxnn.core.status import Status
+from jaxnn.dynamic import identification
 from jaxnn.io.c_export import to_c
 from jaxnn.io.files import load, save
 from jaxnn.networks import (
@@ -30,19 +32,13 @@ from jaxnn.networks import (
 )
 from jaxnn.search import genetic, genomes, pareto, variation
 from jaxnn.structure import capacity, cascade, cover, hybrid, pruning
-from jaxnn.training import (
-    backprop,
-    identification,
-    marquardt,
-    population,
-    reinforcement,
-    seeding,
-)
+from jaxnn.tabular import ensemble
+from jaxnn.training import backprop, marquardt, reinforcement, seeding
 
 __all__ = [
     "Status", "activations", "anfis", "art", "backprop", "capacity", "cascade", "cognitron",
     "competitive", "convolution", "count_weights", "counterpropagation", "cover", "distances",
-    "features", "genetic", "genomes", "graph", "hopfield", "hybrid", "identification",
+    "ensemble", "features", "genetic", "genomes", "graph", "hopfield", "hybrid", "identification",
     "initializers", "load", "losses", "lvq", "marquardt", "mlp", "narx", "neocognitron", "pareto",
     "perceptron", "population", "pruning", "rbf", "rbm", "recurrent", "reinforcement", "save",
     "schedules", "seeding", "som", "to_c", "variation",

@@ -2,18 +2,19 @@
 
 import dataclasses
 import re
+import types
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxnn import genomes, losses, mlp, population, variation
-from jaxnn.core import draws
-from jaxnn.core.splits import Split
+from jaxnn import genomes, losses, marquardt, mlp, population, recurrent, variation
+from jaxnn._runtime import draws, precision
+from jaxnn.estimators import NeocognitronClassifier
+from jaxnn.population import Executor, Job, chunks, committee, grouping, placement
 from jaxnn.search import broods, development, grading, transfer
-from jaxnn.training import chunks, committee, grouping, placement, recipe
-from jaxnn.training.chunks import Job
-from jaxnn.training.trainer import Trainer
+from jaxnn.tabular import recipe
 from tests.helpers import KEY, REGRESSION, assert_close, blobs, curve
 
 DATA, NET = curve(), mlp.init(KEY, (3, 4, 1), "gelu", steepness=True)
@@ -29,11 +30,14 @@ def population_kernel():
     task = recipe.task(losses.cross_entropy, 3, 3, 3)
     first, rows = recipe.default(task), np.arange(150, dtype=np.int32)
     recipes = [first, dataclasses.replace(first, hidden=(5,), activations=("tanh",), waves=0)] * 2
-    trainer = Trainer((x.astype("f"), y.astype("i")), devices=jax.devices()[:1])
-    chunk, _ = trainer.plan(
-        [recipe.job(KEY, each, task, Split(rows, rows), 1, 16) for each in recipes]
-    )[0]
-    return chunks.train, chunk.arguments(trainer.data, trainer.data)
+    executor, jobs = Executor((x.astype("f"), y.astype("i")), devices=jax.devices()[:1]), []
+    for each in recipes:
+        member = recipe.member(KEY, each, task, 16, 10)
+        objective = member.pop("objective")
+        run = population.start(validated=True, **member)
+        jobs.append(Job(run, 1, objective, task.validation, rows, rows))
+    chunk, _ = executor.plan(jobs)[0]
+    return chunks.train, (executor.solver, *chunk.arguments(executor.data, executor.data))
 
 
 def committee_kernel():
@@ -98,7 +102,7 @@ def test_an_accelerators_plan_is_few_wide_chunks_within_its_memory(monkeypatch):
     def lanes(memory):
         monkeypatch.setattr(placement, "machine", lambda device: grouping.accelerator(memory))
         monkeypatch.setattr(placement, "least_chunks", len)
-        return [chunk.lanes for chunk, _ in Trainer(DATA, devices=jax.devices()[:1]).plan(jobs)]
+        return [chunk.lanes for chunk, _ in Executor(DATA, devices=jax.devices()[:1]).plan(jobs)]
 
     assert lanes(2**34) == [300]
     assert (
@@ -113,3 +117,63 @@ def test_an_accelerators_plan_trains_the_same_members(monkeypatch, x64):
     expected = population.fit(KEY, REGRESSION, nets, DATA, epochs=2)
     monkeypatch.setattr(placement, "machine", lambda device: grouping.accelerator(2**34))
     assert_close(population.fit(KEY, REGRESSION, nets, DATA, epochs=2), expected, 1e-10)
+
+
+def sequences():
+    x, objective = np.zeros((64, 400, 2), "f"), losses.supervised(recurrent.apply, losses.huber)
+    return recurrent.init(KEY, (2, 16, 1)), (x, x[..., :1]), objective
+
+
+MODELS = {
+    "deep": lambda: (mlp.init(KEY, (3, 96, 96, 1)), DATA, REGRESSION),
+    "wide rows": lambda: (
+        mlp.init(KEY, (5000, 2, 1)),
+        (np.ones((256, 5000), "f"), np.ones(256, "f")),
+        REGRESSION,
+    ),
+    "sequences": sequences,
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_chunk_fits_its_budget_by_the_compilers_own_count(name, monkeypatch):
+    net, data, objective = MODELS[name]()
+    machine = dataclasses.replace(grouping.accelerator(1), fast_memory=2**26)
+    monkeypatch.setattr(placement, "machine", lambda device: machine)
+    monkeypatch.setattr(placement, "least_chunks", len)
+    jobs = [Job(population.start(KEY, net, False, batch_size=64), 1, objective)] * 500
+    executor = Executor(data, devices=jax.devices()[:1])
+    chunk, _ = executor.plan(jobs)[0]
+    arguments = executor.solver, *chunk.arguments(data, data)
+    used = jax.jit(chunks.train).lower(*arguments).compile().memory_analysis()
+    total = used.temp_size_in_bytes + 2 * used.output_size_in_bytes
+    assert machine.fast_memory / 8 < total < 1.25 * machine.fast_memory
+
+
+def test_the_rounding_of_a_tpu_is_emulated(like_a_tpu):
+    exact = mlp.apply(NET, DATA[0])
+    with like_a_tpu():
+        assert 1e-4 < np.abs(mlp.apply(NET, DATA[0]) - exact).max() < 0.1
+
+
+def test_marquardt_converges_under_rounded_products(like_a_tpu):
+    t = np.linspace(-3, 3, 100, dtype="f")[:, None]
+    net = mlp.init(KEY, (1, 6, 1), "tanh", initializer="nguyen_widrow")
+    with like_a_tpu():
+        assert marquardt.fit(mlp.apply, net, (t, np.sin(t))).best.score < 1e-6
+
+
+def test_images_are_scored_alike_under_rounded_products(like_a_tpu):
+    images = np.random.default_rng(0).random((12, 10, 10)) ** 4
+    model = NeocognitronClassifier(random_state=0).fit(images, np.arange(12) % 3)
+    exact = model.decision_function(images)
+    with like_a_tpu():
+        assert_close(model.decision_function(images), exact, 1e-6)
+
+
+def test_float64_leaves_a_tpu_for_the_host(monkeypatch):
+    tpu, host = types.SimpleNamespace(platform="tpu"), jax.local_devices(backend="cpu")[0]
+    assert population.Marquardt().devices([tpu]) == [host]
+    monkeypatch.setattr(jax, "local_devices", lambda backend=None: [host] if backend else [tpu])
+    with precision.float64():
+        assert jax.config.jax_default_device == host and jnp.ones(1).dtype == np.float64

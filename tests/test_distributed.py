@@ -25,17 +25,17 @@ if processes > 1:
 from jaxnn import genetic, losses, mlp, population
 from jaxnn.io import files
 from jaxnn.search import broods, generations
-from jaxnn.training.trainer import Trainer
+from jaxnn.population import Executor
 from tests.helpers import KEY, REGRESSION, curve
 
-work, writes, run, save = collections.Counter(), [], Trainer._run, files.save
+work, writes, run, save = collections.Counter(), [], Executor._run, files.save
 
 def counting_run(self, chunk, device, *rest):
     assert jax.tree.leaves(self._data_on(device))[0].devices() == {device}
     work[device.id] += len(chunk.members)
-    run(self, chunk, device, *rest)
+    return run(self, chunk, device, *rest)
 
-Trainer._run, files.save = counting_run, lambda *a: (writes.append(1), save(*a))
+Executor._run, files.save = counting_run, lambda *a: (writes.append(1), save(*a))
 
 if job == "population":
     jax.config.update("jax_enable_x64", True)

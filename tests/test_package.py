@@ -103,6 +103,7 @@ EXPECTED = {
     "seeds_and_rates": r"rate 0\.0100: median loss 0\.00",
     "small_network": r"^(\d|1[0-2]) weights, \d+ of 13 columns, (9\d|100)% right",
     "quickstart": r"smallest within 0.01 +\d+  \d\.\d%[\s\S]*ensemble +\d+  \d\.\d%",
+    "physics_informed": r"Marquardt misses by .*e-(0[6-9]|1)",
 }
 
 

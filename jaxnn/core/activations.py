@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core.records import Array, PyTree
+from jaxnn._runtime.records import Array, PyTree
 
 Activation = str | Callable[[Array], Array]
 
@@ -22,6 +22,19 @@ def identity(z: Array) -> Array:
 def step(z: Array) -> Array:
     """The threshold unit: 1 where `z >= 0`, else 0."""
     return (z >= 0).astype(z.dtype)
+
+
+# JAX's own `relu` and `softplus` have custom derivatives, on which `jax.experimental.jet` fails.
+def _relu(z: Array) -> Array:
+    return jnp.where(z <= 0, 0, z)
+
+
+def _softplus(z: Array) -> Array:
+    return _relu(z) + jnp.log1p(jnp.exp(jnp.where(z <= 0, z, -z)))
+
+
+def _mish(z: Array) -> Array:
+    return z * jnp.tanh(_softplus(z))
 
 
 def _exponential_linear(z: Array, alpha: float, scale: float) -> Array:
@@ -51,7 +64,7 @@ _TABLE: dict[str, tuple[Callable[[Array], Array], float | None]] = {
     "step": (step, None),
     "logistic": (jax.nn.sigmoid, None),
     "tanh": (jnp.tanh, None),
-    "relu": (jax.nn.relu, 2.0),
+    "relu": (_relu, 2.0),
     "leaky_relu": (jax.nn.leaky_relu, 2.0),
     "elu": (functools.partial(_exponential_linear, alpha=1.0, scale=1.0), 1.55),
     "selu": (
@@ -60,8 +73,8 @@ _TABLE: dict[str, tuple[Callable[[Array], Array], float | None]] = {
     ),
     "gelu": (jax.nn.gelu, 2.2),
     "silu": (jax.nn.silu, 2.5),
-    "mish": (jax.nn.mish, 2.1),
-    "softplus": (jax.nn.softplus, 1.5),
+    "mish": (_mish, 2.1),
+    "softplus": (_softplus, 1.5),
     "abs": (jnp.abs, 1.0),
     "gaussian": (gaussian, None),
     "wave": (wave, None),
@@ -110,7 +123,8 @@ def evaluate(activation: Activation | tuple[Activation, ...], z: Array) -> Array
     """Applies `activation`, or one for each unit, to net inputs laid out as (units, rows)."""
     if isinstance(activation, tuple):
         options = tuple(dict.fromkeys(activation))
-        return choose(options, np.array([options.index(f) for f in activation], np.int32), z)
+        choices = np.array([options.index(f) for f in activation], np.int32)
+        return _switch(choices, [functools.partial(evaluate, f) for f in options], z)
     # A user's function expects units on the last axis.
     return activation(z.T).T if callable(activation) else get(activation)(z)
 

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import batching
+from jaxnn._runtime import batching
+from jaxnn._runtime.records import PyTree
 from jaxnn.core.losses import Supervised
-from jaxnn.core.records import PyTree
 
 
 def check_finite(values: np.ndarray, name: str) -> None:
@@ -32,13 +32,18 @@ def check_sample_weights(weights: np.ndarray, name: str) -> None:
         raise ValueError(f"{name} must have no negative weight, and at least one that is not zero.")
 
 
+def check_leaves(data: PyTree, name: str) -> None:
+    """`check_finite` for each array of a pytree."""
+    for path, leaf in jax.tree.leaves_with_path(data):
+        check_finite(np.atleast_1d(leaf), name + jax.tree_util.keystr(path))
+
+
 def host_data(data: PyTree, name: str, objective: Any = None) -> tuple[PyTree, int]:
     """`data` as finite NumPy arrays of one length, and that length."""
     data, count = batching.as_data(data, name)
     data = jax.tree.map(np.asarray, data)
-    for path, leaf in jax.tree.leaves_with_path(data):
-        check_finite(leaf, name + jax.tree_util.keystr(path))
-    if isinstance(objective, Supervised) and objective.sample_weights(data) is not None:
+    check_leaves(data, name)
+    if isinstance(objective, Supervised) and objective.has_weights(data):
         check_sample_weights(data[2], f"The sample weights in {name}")
     return data, count
 

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import blocks
-from jaxnn.core.arrays import float_type, namespace, product
-from jaxnn.core.records import Array, record
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import float_type, namespace, product
+from jaxnn._runtime.records import Array, record
 
 _FEW_COLUMNS = 3  # differences are as quick as a product
 _NEIGHBOUR_NUMBERS = 2**19

@@ -4,12 +4,19 @@ An initialiser turns `noise`, uniform on (-1, 1) and shaped (units, fan-in + 1),
 weights and biases.
 """
 
+import functools
+import inspect
 import math
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
+
+from jaxnn._runtime import draws
+from jaxnn._runtime.arrays import float_type, namespace
+from jaxnn._runtime.records import Array, Key
 from jaxnn.core import activations
 from jaxnn.core.activations import Activation
-from jaxnn.core.records import Array
 
 Initializer = Callable[[Array, Activation], tuple[Array, Array]]
 
@@ -67,3 +74,40 @@ def get(initializer: str | Initializer) -> Initializer:
             f"Unknown initializer {initializer!r}: pass a function or one of {tuple(_TABLE)}."
         )
     return _TABLE[initializer]
+
+
+@functools.lru_cache(maxsize=32)
+def _takes_a_shape(initializer: Callable[..., Any]) -> bool:
+    """Whether it is `(key, shape, dtype) -> array`, as JAX's and Flax's are."""
+    return list(inspect.signature(initializer).parameters)[1:2] == ["shape"]
+
+
+def draw(
+    initializer: Callable[..., Any],
+    key: Key,
+    layer: int,
+    shape: tuple[int, int],
+    activation: Activation,
+    dtype: Any,
+) -> tuple[Array, Array]:
+    """One layer's weights and biases.
+
+    Args:
+        initializer: one of this module's, or one of `jax.nn.initializers`.
+        key, layer: the network's key, and the layer's number.
+        shape: (units, inputs).
+        activation, dtype: of the layer.
+
+    Returns:
+        Weights of that shape, and a bias for each unit.
+
+    >>> draw(jax.nn.initializers.ones, jax.random.key(0), 0, (1, 2), "relu", "float32")[0].tolist()
+    [[1.0, 1.0]]
+    """
+    (units, fan_in), xp = shape, namespace(draws.words(key))
+    if _takes_a_shape(initializer):
+        weights = initializer(draws.as_key(draws.fold(key, layer)), (fan_in, units), dtype)
+        return xp.asarray(weights).T, xp.zeros(units, dtype)
+    noise = draws.uniform(key, layer, (units, fan_in + 1))
+    weights, bias = initializer(noise.astype(float_type(np.zeros(0, dtype))), activation)
+    return weights.astype(dtype), bias.astype(dtype)

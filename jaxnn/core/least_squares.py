@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import blocks
-from jaxnn.core.arrays import namespace, product
-from jaxnn.core.records import Array, record
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import namespace, product
+from jaxnn._runtime.records import Array, record
 
 _BLOCK_ROWS = 2048
 _LEAST_LINE_RIDGE, _SAFE_RIDGE = 1e-7, 1e-6  # shares of the inputs' summed squares

@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxnn.core.arrays import as_array, float_type
-from jaxnn.core.records import Array, Key, PyTree, is_array, record, static
+from jaxnn._runtime.arrays import as_array, float_type
+from jaxnn._runtime.records import Array, Key, PyTree, is_array, record, static
 
 Loss = Callable[[Array, Array], Array]
 Objective = Callable[[PyTree, PyTree, Key], Any]
@@ -187,10 +187,14 @@ class Supervised:
         return self.weighted_sum(params, batch, key, weights / jnp.maximum(weights.sum(), 1e-30))
 
     @staticmethod
-    def sample_weights(batch: PyTree) -> Array | None:
+    def has_weights(batch: PyTree) -> bool:
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
             raise ValueError("Supervised data must be (x, y) or (x, y, sample_weight).")
-        if len(batch) == 2 or batch[2] is None:
+        return len(batch) == 3 and batch[2] is not None
+
+    @staticmethod
+    def sample_weights(batch: PyTree) -> Array | None:
+        if not Supervised.has_weights(batch):
             return None
         weights = as_array(batch[2])
         chex.assert_rank(weights, 1, custom_message="Expected one sample weight a row.")

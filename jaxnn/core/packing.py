@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core.arrays import float_type, namespace
-from jaxnn.core.records import Array, PyTree, is_array
+from jaxnn._runtime.arrays import float_type, namespace
+from jaxnn._runtime.records import Array, PyTree, is_array
 
 Packed = Any  # one vector, or the parameters' own tree with None where a leaf is not trained
 
@@ -28,12 +28,14 @@ class Layout:
         roles: for each leaf, "trained", "frozen", or a 1-tuple that holds a non-array.
         shapes: of the trained leaves.
         flat: whether the weights are one vector, for which an optimiser compiles few kernels.
+        dtypes: the names of the trained leaves' own types, if some is trained in another.
     """
 
     tree: Any
     roles: tuple[Any, ...]
     shapes: tuple[tuple[int, ...], ...]
     flat: bool
+    dtypes: tuple[str, ...] | None = None
 
     @functools.cached_property
     def sizes(self) -> list[int]:
@@ -65,6 +67,12 @@ class Layout:
             for end, size, shape in zip(ends, self.sizes, self.shapes, strict=True)
         ]
 
+    def in_own_types(self, leaves: list[Array]) -> list[Array]:
+        """The trained leaves, in the types in which they were given."""
+        if self.dtypes is None:
+            return leaves
+        return [leaf.astype(jnp.dtype(t)) for leaf, t in zip(leaves, self.dtypes, strict=True)]
+
     def join(self, trained: list[Array], frozen: tuple[Array, ...]) -> PyTree:
         sources = {_TRAINED: iter(trained), _FROZEN: iter(frozen)}
         return self.tree.unflatten(
@@ -87,12 +95,16 @@ def _as_weight(leaf: Any) -> Any:
 
 
 def partition(
-    params: PyTree, frozen: PyTree | Callable[[str], bool] | None, flat_up_to: float
+    params: PyTree,
+    frozen: PyTree | Callable[[str], bool] | None,
+    flat_up_to: float,
+    dtype: Any = None,
 ) -> tuple[Layout, Packed, tuple[Array, ...]]:
     """Gives the layout, the packed weights and the frozen arrays of `params`.
 
     Floating-point arrays are trained unless `frozen` says otherwise: it is a prefix of `params`
     with boolean leaves, or a function of a leaf's path as `jax.tree_util.keystr` writes it.
+    They are trained in `dtype`: by default float32, or float64 if one has that type.
     """
     leaves, tree = jax.tree.flatten(params)
     if any(type(leaf) is float for leaf in leaves):
@@ -113,10 +125,12 @@ def partition(
     trained = [x for x, its in zip(leaves, roles, strict=True) if its == _TRAINED]
     if not trained:
         raise ValueError("There is nothing to train: params has no unfrozen floating-point array.")
-    dtype = float_type(*trained)
+    dtype = dtype or float_type(*trained)
+    given = [jax.dtypes.canonicalize_dtype(x.dtype) for x in trained]
+    dtypes = tuple(t.name for t in given) if any(t != dtype for t in given) else None
     trained = [x if x.dtype == dtype else x.astype(dtype) for x in trained]
     flat = sum(x.size for x in trained) <= flat_up_to
-    layout = Layout(tree, roles, tuple(x.shape for x in trained), flat)
+    layout = Layout(tree, roles, tuple(x.shape for x in trained), flat, dtypes)
     return layout, layout.pack(trained), layout.frozen(params)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxnn.core.records import Array
+from jaxnn._runtime.records import Array
 
 
 def rows(count: int, most: int) -> np.ndarray:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jaxnn.core.arrays import namespace
-from jaxnn.core.records import Array
+from jaxnn._runtime.arrays import namespace
+from jaxnn._runtime.records import Array
 
 
 @dataclasses.dataclass(frozen=True)

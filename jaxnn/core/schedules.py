@@ -9,7 +9,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jaxnn.core.records import Array, record, static
+from jaxnn._runtime.records import Array, record, static
 
 
 @record

@@ -12,13 +12,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxnn.core import blocks, checks, draws, packing
-from jaxnn.core.records import Key
+from jaxnn._runtime import blocks, draws
+from jaxnn._runtime.records import Key
+from jaxnn.core import checks, packing
+from jaxnn.population import placement
 from jaxnn.tabular import cells, encoding, examples, scales, targets
 from jaxnn.tabular.encoding import TableEncoder
 from jaxnn.tabular.examples import Examples
 from jaxnn.tabular.targets import Target
-from jaxnn.training import placement
 
 T = TypeVar("T")
 

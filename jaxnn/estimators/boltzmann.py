@@ -11,7 +11,8 @@ from scipy import special
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnn.core import checks, draws
+from jaxnn._runtime import draws
+from jaxnn.core import checks
 from jaxnn.core.scaling import Scaling
 from jaxnn.estimators.base import TableEstimator, is_auto, key_from, parameters
 from jaxnn.networks import rbm

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxnn.core import checks, draws, losses
+from jaxnn._runtime import draws
+from jaxnn.core import checks, losses
 from jaxnn.estimators.base import Predictor, Regressor, SoftClassifier, is_auto, parameters
 from jaxnn.networks import graph
 from jaxnn.structure import cascade

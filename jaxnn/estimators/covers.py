@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxnn.core import checks, draws
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key
+from jaxnn.core import checks
 from jaxnn.estimators.base import Classifier, Regressor, is_auto, parameters
 from jaxnn.estimators.radial import Radial
 from jaxnn.networks import rbf

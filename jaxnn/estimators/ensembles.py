@@ -1,23 +1,20 @@
 """The part of an estimator that predicts by averaging perceptrons."""
 
 import dataclasses
-import warnings
 import weakref
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from jaxnn.core import checks
-from jaxnn.core.status import Status
 from jaxnn.estimators.base import Predictor
 from jaxnn.networks.mlp import MLP
+from jaxnn.population import committee
+from jaxnn.population.solvers import BACKPROP, Solver
+from jaxnn.tabular import recipe
 from jaxnn.tabular.encoding import TableEncoder
 from jaxnn.tabular.examples import Examples
 from jaxnn.tabular.targets import Target
-from jaxnn.training import committee, recipe
-from jaxnn.training.epochs import Run
 
 # Kept beside the estimators, so that copying, pickling and saving never meet a device array.
 _committees: weakref.WeakKeyDictionary[Any, tuple[Any, committee.Committee]] = (
@@ -30,6 +27,11 @@ class Ensemble(Predictor):
 
     network_: tuple[MLP, ...]
     solver = "adam"
+
+    @property
+    def _solver(self) -> Solver:
+        checks.check_choice(self.solver, "solver", recipe.SOLVERS)
+        return recipe.SOLVERS[self.solver]
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         networks, gathered = _committees.get(self, (None, None))
@@ -53,22 +55,7 @@ class Ensemble(Predictor):
 
 
 def task_for(
-    encoder: TableEncoder, target: Target, width: int | None = None, solver: str = "adam"
+    encoder: TableEncoder, target: Target, width: int | None = None, solver: Solver = BACKPROP
 ) -> recipe.Task:
-    checks.check_choice(solver, "solver", recipe.SOLVERS)
     task = recipe.task(target.loss, width or encoder.n_outputs, encoder.n_numbers, target.n_outputs)
     return dataclasses.replace(task, solver=solver)
-
-
-def sound(runs: Sequence[Run]) -> list[int]:
-    """The numbers of the runs that did not diverge, or of all if each did."""
-    kept = [number for number, run in enumerate(runs) if run.status != Status.DIVERGED]
-    if len(kept) < len(runs):
-        outcome = "They are left out" if kept else "Their last good weights are kept"
-        warnings.warn(
-            f"Training diverged for {len(runs) - len(kept)} of {len(runs)} networks. "
-            f"{outcome}. Lower learning_rate_init.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
-    return kept or list(range(len(runs)))

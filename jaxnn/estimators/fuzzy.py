@@ -6,8 +6,9 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, least_squares
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws, precision
+from jaxnn._runtime.records import Key
+from jaxnn.core import checks, least_squares
 from jaxnn.estimators.base import Regressor, is_auto, parameters
 from jaxnn.networks import anfis
 from jaxnn.tabular import copies, encoding, holdout
@@ -54,7 +55,7 @@ class ANFISRegressor(Regressor):
     _by_distance, _dtype = True, "float64"
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
+        with precision.float64():
             return self._run(anfis.apply, x)
 
     def _start(self, key: Key, x: np.ndarray) -> anfis.ANFIS:
@@ -95,7 +96,7 @@ class ANFISRegressor(Regressor):
         (split,) = holdout.split(
             draws.fold(key, 1), x, 1, self.validation_fraction, targets=y, weights=weights
         )
-        with jax.enable_x64(True):
+        with precision.float64():
             ridges = self._ridges(net, sample)
             if self.early_stopping and split.holds_out:
                 train, valid = (

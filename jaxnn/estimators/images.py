@@ -10,7 +10,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnn.core import blocks, checks, packing
+from jaxnn._runtime import blocks
+from jaxnn.core import checks, packing
 from jaxnn.estimators.base import Estimator, parameters
 from jaxnn.networks import neocognitron
 from jaxnn.tabular import targets

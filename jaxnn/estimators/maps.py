@@ -11,8 +11,9 @@ import jax
 import numpy as np
 from sklearn.base import ClusterMixin, TransformerMixin
 
-from jaxnn.core import checks, draws
-from jaxnn.core.compiling import BoundedJit
+from jaxnn._runtime import draws
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn.core import checks
 from jaxnn.core.distances import Nearest, nearest
 from jaxnn.estimators.base import TableEstimator, is_auto, parameters
 from jaxnn.networks import competitive, som

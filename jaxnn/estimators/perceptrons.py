@@ -1,36 +1,23 @@
 """Multilayer perceptrons that need no tuning: several small ones, trained together and averaged."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from jaxnn.core import checks, draws
-from jaxnn.core.arrays import round_up
-from jaxnn.core.progress import ProgressBar
-from jaxnn.core.splits import Split
+from jaxnn import population
+from jaxnn._runtime import draws
+from jaxnn.core import checks
 from jaxnn.estimators import ensembles
 from jaxnn.estimators.base import Regressor, SoftClassifier, is_auto, parameters
 from jaxnn.estimators.ensembles import Ensemble
-from jaxnn.networks import mlp
-from jaxnn.networks.mlp import MLP
-from jaxnn.tabular import holdout
-from jaxnn.tabular.ensembles import calibrated
+from jaxnn.tabular import ensemble, recipe
+from jaxnn.tabular.problems import Problem
+from jaxnn.tabular.recipe import Recipe
 from jaxnn.tabular.targets import Numbers
-from jaxnn.training import population, recipe
-from jaxnn.training.chunks import Job
-from jaxnn.training.recipe import Recipe, Task
-from jaxnn.training.trainer import Trainer
-
-_SPARE_INPUTS = 8  # folds differ in their rare categories; rounded up, they share a program
-_LM_PATIENCE = 25
-
-
-def _without_spare_inputs(net: MLP, used: int) -> MLP:
-    net = recipe.fold_gains(net)
-    weights = np.delete(net.layers[0].weights, slice(used, net.sizes[0]), axis=1)
-    return mlp.with_layer(net, 0, weights=weights)
+from jaxnn.training.epochs import History
 
 
 @parameters
@@ -77,27 +64,33 @@ class BaseMLP(Ensemble):
     random_state: Any = None
     verbose: bool = False
 
-    def _recipe(self, task: Task) -> Recipe:
-        sizes = self.hidden_layer_sizes
-        hidden = recipe.default(task).hidden if is_auto(sizes) else tuple(np.ravel(sizes).tolist())
-        for units in hidden:
+    def _settings(self) -> ensemble.Settings:
+        """The parameters, checked under their own names."""
+
+        def count(name: str, least: int = 1) -> int | None:
+            return None if is_auto(getattr(self, name)) else self._count(name, least=least)
+
+        sizes, rate = self.hidden_layer_sizes, self.learning_rate_init
+        hidden = None if is_auto(sizes) else np.ravel(sizes).tolist()
+        for units in hidden or ():
             checks.check_count(units, "Each of hidden_layer_sizes")
-        checks.check_count(self.n_members, "n_members")
         checks.check_number(self.alpha, "alpha")
-        checks.check_number(self.dropout, "dropout", below=1)
-        made = recipe.default(task, hidden)
-        if not is_auto(self.activation):
-            each = isinstance(self.activation, tuple | list)
-            made = dataclasses.replace(
-                made,
-                activations=tuple(self.activation) if each else (self.activation,) * len(hidden),
-            )
-        if not is_auto(self.learning_rate_init):
-            checks.check_number(self.learning_rate_init, "learning_rate_init", positive=True)
-            made = dataclasses.replace(made, rate=float(self.learning_rate_init))
-        waves = self._count("waves", made.waves, least=0)
-        return dataclasses.replace(
-            made, decay=float(self.alpha), dropout=float(self.dropout), waves=waves
+        if not is_auto(rate):
+            checks.check_number(rate, "learning_rate_init", positive=True)
+        return ensemble.Settings(
+            hidden=hidden,
+            activation=None if is_auto(self.activation) else self.activation,
+            members=self._count("n_members"),
+            rate=None if is_auto(rate) else float(rate),
+            decay=self.alpha,
+            dropout=self.dropout,
+            waves=count("waves", least=0),
+            batch_size=count("batch_size"),
+            epochs=count("max_iter"),
+            early_stopping=self.early_stopping,
+            validation_fraction=self.validation_fraction,
+            patience=None if self.n_iter_no_change is None else self._count("n_iter_no_change"),
+            progress=bool(self.verbose),
         )
 
     def fit(
@@ -120,51 +113,16 @@ class BaseMLP(Ensemble):
             groups: a label for each row; the rows of a group are held out together.
         """
         examples, own_valid, encoder, target = self._read(X, y, sample_weight, groups, X_val, y_val)
-        spare = _SPARE_INPUTS if self.solver == "adam" else 1
-        width = encoder.n_numbers + round_up(encoder.n_outputs - encoder.n_numbers, spare)
-        task, key = ensembles.task_for(encoder, target, width, self.solver), self._key()
-        chosen = self._recipe(task)
-        checks.check_number(self.validation_fraction, "validation_fraction", positive=True, below=1)
-        if self.n_iter_no_change is not None:
-            checks.check_count(self.n_iter_no_change, "n_iter_no_change")
-        batch_size = self._count("batch_size", recipe.batch_size(len(examples.y)))
-        epochs = self._count("max_iter", recipe.epochs(len(examples.y), self.solver))
-
-        data = examples.encode(encoder, target, width)
-        valid = own_valid.encode(encoder, target, width) if own_valid else None
-        task = recipe.with_trend(task, data) if chosen.waves else task
-        if (self.early_stopping and self.solver != "bayesian") or valid:
-            splits = holdout.split_data(
-                draws.fold(key, 0),
-                task.validation,
-                data,
-                valid,
-                examples.groups,
-                self.n_members,
-                self.validation_fraction,
-            )
-        else:
-            splits = [Split(np.arange(len(examples.y), dtype=np.int32), None)] * self.n_members
-        jobs = [
-            recipe.job(
-                draws.fold(key, 1, number),
-                chosen,
-                task,
-                split,
-                epochs,
-                batch_size,
-                patience=self.n_iter_no_change or (_LM_PATIENCE if self.solver == "lm" else None),
-            )
-            for number, split in enumerate(splits)
-        ]
-        with ProgressBar(bool(self.verbose), "Training") as bar:
-            Trainer(data, valid).advance(jobs, on_progress=bar.advance)
-
-        jobs = [jobs[number] for number in ensembles.sound([job.run for job in jobs])]
-        nets = tuple(_without_spare_inputs(job.run.params, encoder.n_outputs) for job in jobs)
-        splits = [Split(job.rows, job.valid_rows) for job in jobs]
-        nets = calibrated(nets, splits, data, valid, task)
-        self._adopt(examples.table, encoder, target_=target, network_=nets, **_records(jobs))
+        width = ensemble.input_width(encoder.n_numbers, encoder.n_outputs, self._solver)
+        problem = Problem(
+            ensembles.task_for(encoder, target, width, self._solver),
+            examples.encode(encoder, target, width),
+            own_valid.encode(encoder, target, width) if own_valid else None,
+            encoder.sources,
+        )
+        trained = ensemble.fit_encoded(self._key(), problem, self._settings(), examples.groups)
+        fitted = _records(trained.histories) | {"network_": trained.networks}
+        self._adopt(examples.table, encoder, target_=target, **fitted)
         return self
 
     def _partial_fit(self, table: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -178,7 +136,7 @@ class BaseMLP(Ensemble):
         if isinstance(target, Numbers):
             target = target.keeping_constants()
         task, key = ensembles.task_for(encoder, target), self._key()
-        chosen = self._recipe(task)
+        chosen = self._settings().recipe(task)
         data = examples.encode(encoder, target, learns=started)
 
         runs = getattr(self, "runs_", None)
@@ -189,18 +147,23 @@ class BaseMLP(Ensemble):
             chosen = dataclasses.replace(chosen, rate=chosen.rate / 10)  # these are trained already
         else:
             nets = [recipe.init(draws.fold(key, 0, i), chosen, task) for i in range(self.n_members)]
-        jobs, batch_size = [], self._count("batch_size", 64)
-        for number, net in enumerate(nets):
-            settings = recipe.settings(chosen, task, net, None) | {"batch_size": batch_size}
-            objective, own_key = settings.pop("objective"), draws.fold(key, 1, number)
-            run = runs[number] if runs else population.start(own_key, net, False, **settings)
-            jobs.append(Job(run, int(run.epochs) + 1, objective))
-        Trainer(data).advance(jobs)
+        settings = [recipe.settings(chosen, task, net, None) for net in nets]
+        objectives, batch_size = (
+            [s.pop("objective") for s in settings],
+            self._count("batch_size", 64),
+        )
+        runs = runs or [
+            population.start(
+                draws.fold(key, 1, i), net, False, batch_size=batch_size, **settings[i]
+            )
+            for i, net in enumerate(nets)
+        ]
+        runs = population.resume(runs, objectives, data, epochs=1, progress=False)
 
-        jobs = [jobs[number] for number in ensembles.sound([job.run for job in jobs])]
-        fitted = _records(jobs) | {
-            "network_": tuple(recipe.fold_gains(job.run.params) for job in jobs),
-            "runs_": tuple(job.run for job in jobs),
+        runs = tuple(runs[number] for number in ensemble.not_diverged(runs))
+        fitted = _records([run.history for run in runs]) | {
+            "network_": tuple(recipe.fold_gains(run.params) for run in runs),
+            "runs_": runs,
         }
         if started:
             self._set(target_=target, **fitted)
@@ -209,11 +172,8 @@ class BaseMLP(Ensemble):
         return self
 
 
-def _records(jobs: list[Job]) -> dict[str, Any]:
-    return {
-        "history_": tuple(job.run.history for job in jobs),
-        "n_iter_": max(int(job.run.epochs) for job in jobs),
-    }
+def _records(histories: Sequence[History]) -> dict[str, Any]:
+    return {"history_": tuple(histories), "n_iter_": max(len(h.loss) for h in histories)}
 
 
 @parameters

@@ -9,7 +9,8 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, schedules
+from jaxnn._runtime import draws
+from jaxnn.core import checks, schedules
 from jaxnn.estimators.base import (
     Classifier,
     HardClassifier,
@@ -19,9 +20,9 @@ from jaxnn.estimators.base import (
     parameters,
 )
 from jaxnn.networks import counterpropagation, lvq
-from jaxnn.tabular import copies, metrics, targets
+from jaxnn.tabular import copies, metrics, recipe, targets
 from jaxnn.tabular.targets import Numbers
-from jaxnn.training import backprop, recipe
+from jaxnn.training import backprop
 
 
 @parameters

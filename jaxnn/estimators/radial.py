@@ -6,8 +6,9 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, least_squares, losses, samples, schedules
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key
+from jaxnn.core import checks, least_squares, losses, samples, schedules
 from jaxnn.estimators.base import (
     Classifier,
     Predictor,
@@ -19,7 +20,7 @@ from jaxnn.estimators.base import (
 from jaxnn.networks import rbf
 from jaxnn.networks.rbf import RBF
 from jaxnn.structure import hybrid
-from jaxnn.tabular import copies, ensembles, metrics, targets
+from jaxnn.tabular import averaging, copies, metrics, targets
 from jaxnn.tabular.examples import Data
 from jaxnn.tabular.targets import Classes, Labels, Numbers, Target
 from jaxnn.training import backprop
@@ -52,7 +53,7 @@ def _with_logits(net: RBF, data: Data, target: Target) -> RBF:
     """Rescales outputs that were fitted to zeros and ones into logits."""
     factor, rows = _LOGIT, samples.rows(len(data[0]), 4096)
     if isinstance(target, Classes):
-        factor *= ensembles.inverse_temperature(
+        factor *= averaging.inverse_temperature(
             _LOGIT * rbf.apply(net, data[0][rows]), *(d[rows] for d in data[1:])
         )
     assert net.bias is not None

@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils.multiclass import unique_labels
 
-from jaxnn.core import checks, draws
-from jaxnn.core.arrays import round_up
+from jaxnn._runtime import draws
+from jaxnn._runtime.arrays import round_up
+from jaxnn.core import checks
 from jaxnn.estimators.base import HardClassifier, TableEstimator, parameters
 from jaxnn.networks import art
 from jaxnn.tabular import cells, copies, metrics, targets

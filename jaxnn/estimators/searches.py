@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnn.core import draws, samples
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key
+from jaxnn.core import samples
 from jaxnn.estimators import ensembles
 from jaxnn.estimators.base import Regressor, SoftClassifier, parameters
 from jaxnn.estimators.ensembles import Ensemble
 from jaxnn.estimators.perceptrons import BaseMLP, MLPClassifier, MLPRegressor
 from jaxnn.networks.mlp import MLP
 from jaxnn.search import genetic, grading, spaces
-from jaxnn.search.problems import Problem
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.spaces import MLPSpace, SparseSpace
 from jaxnn.tabular.encoding import TableEncoder
 from jaxnn.tabular.examples import Data
+from jaxnn.tabular.problems import Problem
 from jaxnn.tabular.targets import Numbers
 
 _MEASURED_ROWS = 20_000
@@ -130,7 +131,7 @@ class BaseGeneticSearch(Ensemble):
     ) -> Self:
         """Searches and trains. The arguments are those of `MLPClassifier.fit`."""
         space, epochs = self.space, self.max_iter
-        if self.solver != "adam":
+        if not self._solver.takes_batches:
             if isinstance(space, SparseSpace):
                 raise ValueError("Connections evolve only with solver='adam'. Pass an MLPSpace.")
             space, epochs = space or _LM_SPACE, _LM_EPOCHS if epochs is None else epochs
@@ -148,7 +149,7 @@ class BaseGeneticSearch(Ensemble):
         settings = dataclasses.replace(settings, groups=examples.groups)
         data = examples.encode(encoder, target)
         valid = own_valid.encode(encoder, target) if own_valid else None
-        task = ensembles.task_for(encoder, target, solver=self.solver)
+        task = ensembles.task_for(encoder, target, solver=self._solver)
         problem = Problem(task, data, valid, encoder.sources)
         found = _front_only(
             genetic.search_table(self._key(), problem, space, settings, with_ensemble=True)

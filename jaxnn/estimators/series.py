@@ -12,14 +12,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnn.core import blocks, checks, draws, packing
-from jaxnn.core.arrays import next_power_of_two, pad_rows
-from jaxnn.core.compiling import BoundedJit
+from jaxnn._runtime import blocks, draws, precision
+from jaxnn._runtime.arrays import next_power_of_two, pad_rows
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn.core import checks, packing
+from jaxnn.dynamic import identification
 from jaxnn.estimators.base import Estimator, parameters
 from jaxnn.networks import narx
 from jaxnn.tabular import cells, targets
 from jaxnn.tabular.targets import Numbers
-from jaxnn.training import identification
 
 _WILD = 1e3  # deviations from the mean, beyond which a simulation has diverged
 _step = BoundedJit(narx.step)
@@ -210,7 +211,7 @@ class NARXRegressor(RegressorMixin, Estimator):
         """The state after these measured samples. Before them, the system is taken to be steady."""
         outputs = self._scaled(y, "y")
         past = self._scaled(len(outputs) if u is None else u, "u"), outputs
-        with jax.enable_x64(True):
+        with precision.float64():
             return narx.start(
                 self.network_, *(np.vstack([p[[0] * self.network_.depth], p]) for p in past)
             )
@@ -218,7 +219,7 @@ class NARXRegressor(RegressorMixin, Estimator):
     def step(self, state: narx.State, u: Any = ()) -> tuple[narx.State, Any]:
         """The next state and the outputs, for one sample of the inputs in their order at fit."""
         sample = self._scaled(np.reshape(u, (1, -1)), "u")[0]
-        with jax.enable_x64(True):
+        with precision.float64():
             state, y = jax.device_get(_step(self.network_, state, sample))
         return state, self.target_.decode(y[None])[0]
 
@@ -232,7 +233,7 @@ class NARXRegressor(RegressorMixin, Estimator):
             raise ValueError(f"y_start has {len(known)} samples, but u only {len(inputs)}.")
         state = self.start(self.inputs_.decode(inputs[: len(known)]), known)
         rest = inputs[len(known) :]
-        with jax.enable_x64(True):
+        with precision.float64():
             y = narx.unroll(
                 self.network_, state, pad_rows(rest, next_power_of_two(max(len(rest), 256)))
             )[1]
@@ -260,7 +261,7 @@ class NARXRegressor(RegressorMixin, Estimator):
         if len(record[0]) != len(outputs):
             raise ValueError(f"u has {len(record[0])} samples but y has {len(outputs)}.")
         u, y = (np.vstack([part[[0] * depth], part]) for part in record)
-        with jax.enable_x64(True):
+        with precision.float64():
             rows = narx.segments([(u, y)], depth, length=1)[0]
             ahead = blocks.at_fixed_sizes(
                 lambda i: narx.apply(self.network_, (rows[0][i], rows[1][i], rows[2][i]))[:, 0],

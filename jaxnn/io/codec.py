@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxnn.core import draws
+from jaxnn._runtime import draws
 from jaxnn.io import names, optax_names, tensors, values
 
 OWN = ("own function", "own class")  # the kinds that `load` must be given by name

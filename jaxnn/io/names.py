@@ -14,7 +14,7 @@ def _in(module: str, prefix: str, names: str) -> dict[str, tuple[str, str]]:
 
 
 CLASSES = (
-    _in("jaxnn.core.records", "records", "Static")
+    _in("jaxnn._runtime.records", "records", "Static")
     | _in("jaxnn.core.scaling", "scaling", "Scaling")
     | _in("jaxnn.core.schedules", "schedules", "Schedule")
     | _in("jaxnn.core.losses", "losses", "Supervised")
@@ -49,7 +49,7 @@ CLASSES = (
     | _in("jaxnn.networks.hopfield", "hopfield", "Memory")
     | _in("jaxnn.networks.rbm", "rbm", "RBM")
     | _in("jaxnn.networks.anfis", "anfis", "ANFIS Bells Run")
-    | _in("jaxnn.training.identification", "identification", "Identified")
+    | _in("jaxnn.dynamic.identification", "identification", "Identified")
     | _in("jaxnn.training.acting", "reinforcement", "Run")
     | _in("jaxnn.estimators.series", "estimators", "NARXRegressor")
     | _in("jaxnn.estimators.boltzmann", "estimators", "BoltzmannMachine")
@@ -67,6 +67,7 @@ CLASSES = (
     | _in("jaxnn.search.evolution", "genetic", "State")
     | _in("jaxnn.search.results", "genetic", "Result Trial")
     | _in("jaxnn.search.spaces", "genetic", "MLPSpace SparseSpace")
+    | _in("jaxnn.tabular.ensemble", "ensemble", "Ensemble")
     | _in("jaxnn.tabular.metrics", "estimators", "Metric")
     | _in("jaxnn.tabular.columns", "estimators", "Column")
     | _in("jaxnn.tabular.encoding", "estimators", "TableEncoder")

@@ -17,8 +17,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import blocks, checks, least_squares
-from jaxnn.core.arrays import (
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import (
     as_array,
     as_floats,
     as_jax_floats,
@@ -28,8 +28,9 @@ from jaxnn.core.arrays import (
     next_power_of_two,
     product,
 )
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, is_traced, record
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, is_traced, record
+from jaxnn.core import checks, least_squares
 from jaxnn.networks import competitive
 
 MOST_COEFFICIENTS = 4096

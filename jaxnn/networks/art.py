@@ -18,10 +18,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import blocks, checks, distances
-from jaxnn.core.arrays import as_array, next_power_of_two, pad_rows
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, is_traced, record
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import as_array, next_power_of_two, pad_rows
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, is_traced, record
+from jaxnn.core import checks, distances
 
 MOST_CATEGORIES = 2**15
 _FIRST_ROOM = 256

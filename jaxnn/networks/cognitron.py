@@ -17,10 +17,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnn._runtime.arrays import as_array, namespace
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, record, static
 from jaxnn.core import checks
-from jaxnn.core.arrays import as_array, namespace
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, record, static
 
 _CONNECTED, _LATERAL = 5, 7  # the sides of a cell's areas
 _VICINITY = np.add.outer(*[abs(np.arange(-2, 3))] * 2).ravel() <= 2  # its rivals, in a diamond

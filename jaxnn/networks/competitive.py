@@ -15,10 +15,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, blocks, checks, distances, draws, samples
-from jaxnn.core.arrays import as_array, as_floats, as_jax_floats, namespace, product
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, record
+from jaxnn._runtime import batching, blocks, draws
+from jaxnn._runtime.arrays import as_array, as_floats, as_jax_floats, namespace, product
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, record
+from jaxnn.core import checks, distances, samples
 
 _SEED_ROWS = 2048
 _SEED_TRIALS = 6

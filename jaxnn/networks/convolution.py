@@ -11,11 +11,12 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jaxnn.core import activations, draws
+from jaxnn._runtime import draws
+from jaxnn._runtime.arrays import as_array, float_type
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, record
+from jaxnn.core import activations
 from jaxnn.core.activations import Activation
-from jaxnn.core.arrays import as_array, float_type
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, record
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP, Layer
 

@@ -14,10 +14,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnn._runtime.arrays import as_floats, as_jax_floats, as_tables, namespace, pad_rows
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, record
 from jaxnn.core import distances
-from jaxnn.core.arrays import as_floats, as_jax_floats, as_tables, namespace, pad_rows
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, record
 from jaxnn.networks import competitive
 
 

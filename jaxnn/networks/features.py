@@ -7,9 +7,10 @@ and it multiplies every input by a gain of its own, a soft selection (Holzmülle
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import activations, draws
-from jaxnn.core.arrays import namespace
-from jaxnn.core.records import Array, Key, record, static
+from jaxnn._runtime import draws
+from jaxnn._runtime.arrays import namespace
+from jaxnn._runtime.records import Array, Key, record, static
+from jaxnn.core import activations
 
 _WAVE_GAIN = 0.3
 

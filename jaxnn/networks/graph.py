@@ -20,11 +20,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import activations, draws
+from jaxnn._runtime import draws
+from jaxnn._runtime.arrays import as_array, as_floats, float_type, namespace, product
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, record, static
+from jaxnn.core import activations
 from jaxnn.core.activations import Activation
-from jaxnn.core.arrays import as_array, as_floats, float_type, namespace, product
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, record, static
 
 Links = Sequence[tuple[int, int]]
 

@@ -12,10 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks, draws
-from jaxnn.core.arrays import as_floats, as_jax_floats, namespace, product
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, is_traced, record
+from jaxnn._runtime import batching, draws
+from jaxnn._runtime.arrays import as_floats, as_jax_floats, namespace, product
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, is_traced, record
+from jaxnn.core import checks
 
 MOST_UNITS = 2**15
 _TIE = 1e-6  # a field that is only rounding leaves its unit as it is

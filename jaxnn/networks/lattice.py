@@ -7,9 +7,9 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnn._runtime.arrays import namespace
+from jaxnn._runtime.records import Array
 from jaxnn.core import checks
-from jaxnn.core.arrays import namespace
-from jaxnn.core.records import Array
 
 TOPOLOGIES = ("rectangular", "hexagonal")
 

@@ -15,10 +15,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks, distances, draws, losses
-from jaxnn.core.arrays import as_array, as_floats, as_jax_floats, namespace
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, is_traced, record
+from jaxnn._runtime import batching, draws
+from jaxnn._runtime.arrays import as_array, as_floats, as_jax_floats, namespace
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, is_traced, record
+from jaxnn.core import checks, distances, losses
 from jaxnn.networks import competitive
 
 _STEEPNESS = 8.0

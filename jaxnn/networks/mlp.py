@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import chex
@@ -17,17 +17,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import activations, draws, initializers
+from jaxnn._runtime import draws, kernels
+from jaxnn._runtime.arrays import as_array, float_type, namespace
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, is_traced, record, static
+from jaxnn.core import activations, initializers
 from jaxnn.core.activations import Activation
-from jaxnn.core.arrays import as_array, float_type, namespace
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.initializers import Initializer
-from jaxnn.core.records import Array, Key, is_traced, record, static
 from jaxnn.core.scaling import Scaling
 from jaxnn.networks import features
 from jaxnn.networks.features import Features
-
-_SMALL_LAYER = 2048  # weights
 
 
 @record
@@ -143,7 +141,7 @@ def init(
     activation: Activation | Sequence[Activation] = "relu",
     *,
     output_activation: Activation = "identity",
-    initializer: str | Initializer = "auto",
+    initializer: str | Callable[..., Any] = "auto",
     steepness: bool = False,
     dtype: Any = None,
 ) -> MLP:
@@ -154,7 +152,8 @@ def init(
         sizes: the number of inputs, of units in each hidden layer, and of outputs.
         activation: a name or a function for all hidden layers, or one for each.
         output_activation: the last layer's; the losses for classes expect none.
-        initializer: "glorot", "he", "nguyen_widrow", or "auto" for the one that suits each layer.
+        initializer: "glorot", "he", "nguyen_widrow", "auto" for the one that suits each layer, or
+            one of `jax.nn.initializers`, which gets the shape (inputs, units) and leaves biases 0.
         steepness: whether each nonlinear unit gets a trainable steepness, starting at 1.
         dtype: float32 by default, or float64 under x64.
     """
@@ -167,10 +166,10 @@ def init(
     for number, ((fan_in, units), f) in enumerate(
         zip(itertools.pairwise(sizes), functions, strict=True)
     ):
-        noise = draws.uniform(words, number, (units, fan_in + 1)).astype(dtype)
+        weights, bias = initializers.draw(initialize, words, number, (units, fan_in), f, dtype)
         steep = steepness and f != "identity"
-        log_steepness = namespace(noise).zeros(units, dtype) if steep else None
-        layers.append(Layer(*initialize(noise, f), log_steepness, f))
+        log_steepness = namespace(bias).zeros(units, dtype) if steep else None
+        layers.append(Layer(weights, bias, log_steepness, f))
     net = MLP(tuple(layers))
     return jax.device_put(net) if isinstance(key, jax.Array) else net
 
@@ -203,22 +202,6 @@ def from_weights(
         dtype = float_type(w, b)
         layers.append(Layer(jnp.asarray(w, dtype), jnp.asarray(b, dtype), None, f))
     return MLP(tuple(layers))
-
-
-@jax.custom_jvp
-def _small_product(weights: Array, h: Array) -> Array:
-    return weights @ h
-
-
-@_small_product.defjvp
-def _small_product_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
-    # XLA's fast CPU kernels cannot transpose their left operand. The barrier makes the backward
-    # pass copy the weights instead, which speeds up populations of small networks by a fifth.
-    (weights, h), (d_weights, d_h) = primals, tangents
-    transposed = jax.lax.optimization_barrier(weights.T)
-    return weights @ h, d_weights @ h + jax.lax.dot_general(
-        transposed, d_h, (((0,), (0,)), ((), ()))
-    )
 
 
 def drop(h: Array, key: Key, layer: int, rate: Any) -> Array:
@@ -263,7 +246,7 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
     for number, layer in enumerate(net.layers):
         hidden = number < len(net.layers) - 1
         masks = net.masks if hidden else None
-        product: Any = _small_product if layer.weights.size <= _SMALL_LAYER else jnp.matmul
+        product: Any = jnp.matmul if net.masks is None else kernels.layer_product
         if "step" in net.activations:  # an accelerator's rounded products would flip thresholds
             product = functools.partial(jnp.matmul, precision="highest")
         net_input = product(layer.weights, h) + layer.bias[:, None]

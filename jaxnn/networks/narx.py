@@ -15,11 +15,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnn._runtime.arrays import as_array, float_type, namespace, pad_rows, product, round_up
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, record, static
 from jaxnn.core import checks
 from jaxnn.core.activations import Activation
-from jaxnn.core.arrays import as_array, float_type, namespace, pad_rows, product, round_up
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, record, static
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
 

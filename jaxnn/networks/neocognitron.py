@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import blocks
-from jaxnn.core.arrays import as_array, float_type, namespace
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, record, static
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import as_array, float_type, namespace
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, record, static
 
 _CENTRE, _SURROUND = 0.7, 1.6  # the contrast layer's deviations, in pixels
 _BLUR, _RING = 1.2, 0.8  # a C-cell's deviation, and what its ring, twice as wide, takes away

@@ -16,9 +16,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, draws
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, record
+from jaxnn._runtime import batching, draws
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, record
 from jaxnn.core.status import Status
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP

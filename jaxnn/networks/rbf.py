@@ -14,10 +14,11 @@ import chex
 import jax
 import numpy as np
 
-from jaxnn.core import blocks, checks, distances
-from jaxnn.core.arrays import as_floats, namespace, product
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, record, static
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import as_floats, namespace, product
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, record, static
+from jaxnn.core import checks, distances
 
 FORMS = ("sum", "normalized", "winner")
 

@@ -16,10 +16,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks, draws
-from jaxnn.core.arrays import as_array, as_floats, float_type, namespace
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, record, static
+from jaxnn._runtime import batching, draws
+from jaxnn._runtime.arrays import as_array, as_floats, float_type, namespace
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, record, static
+from jaxnn.core import checks
 
 
 @record

@@ -17,11 +17,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxnn._runtime.arrays import as_array, float_type, namespace
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, record, static
 from jaxnn.core import checks
 from jaxnn.core.activations import Activation
-from jaxnn.core.arrays import as_array, float_type, namespace
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, record, static
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
 

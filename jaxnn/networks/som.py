@@ -18,10 +18,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks, distances, draws, samples
-from jaxnn.core.arrays import as_array, as_floats, float_type, namespace, product
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, is_traced, record, static
+from jaxnn._runtime import batching, draws
+from jaxnn._runtime.arrays import as_array, as_floats, float_type, namespace, product
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, is_traced, record, static
+from jaxnn.core import checks, distances, samples
 from jaxnn.networks.lattice import Lattice
 
 _SAMPLED_ROWS = 8192

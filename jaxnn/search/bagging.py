@@ -11,20 +11,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.progress import ProgressBar
-from jaxnn.core.records import Key
+from jaxnn import population
+from jaxnn._runtime import draws
+from jaxnn._runtime.progress import ProgressBar
+from jaxnn._runtime.records import Key
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
 from jaxnn.networks.mlp import MLP
+from jaxnn.population import Interrupted, Job
 from jaxnn.search import interrupts, results, spaces
 from jaxnn.search.racing import Course
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Budget, Settings
-from jaxnn.tabular import ensembles, holdout
-from jaxnn.training import recipe
-from jaxnn.training.chunks import Job
-from jaxnn.training.recipe import Recipe, Task
+from jaxnn.tabular import averaging, holdout, recipe
+from jaxnn.tabular.recipe import Recipe, Task
 
 MEMBERS = 8
 MOST_MEMBERS = 32  # each adds time to every prediction
@@ -81,25 +81,34 @@ def _train_members(
     key: Key, order: Order, course: Course, budget: Budget, jobs: list[Job], bar: ProgressBar
 ) -> None:
     """Adds the members to `jobs` as they start, for as long as there is time to finish them."""
-    trainer, task, seconds = course.trainer, order.task, budget.seconds_left()
+    executor, task, seconds = course.executor, order.task, budget.seconds_left()
     count = MEMBERS if seconds == math.inf else order.most
-    data, valid, groups = trainer.data, trainer.valid, order.settings.groups
+    data, valid, groups = executor.data, executor.valid, order.settings.groups
     splits = holdout.split_data(
         key, task.validation, data, valid, groups, count, _VALID_FRACTION, course.rows
     )
     splits = holdout.thinned(splits, course.most_rows)
     plans = list(zip(splits, itertools.cycle(order.recipes)))
-    at_once = MEMBERS if seconds == math.inf else min(trainer.workers(), MEMBERS)
+    at_once = MEMBERS if seconds == math.inf else min(executor.workers(), MEMBERS)
     seconds_each = seconds * at_once / MEMBERS / 1.3  # counted costs run short of real ones
-    trainer.reuse, needed = 2.0, 0.0
+    executor.reuse, needed = 2.0, 0.0
     while len(jobs) < count and (seconds := budget.seconds_left()) > needed:
         first = len(jobs)
         for split, chosen in plans[first : first + at_once]:
             epochs = _epochs(course, task, chosen, seconds_each)
             steps, own_key = epochs * course.batches_on(split), draws.fold(key, len(jobs))
-            jobs.append(recipe.job(own_key, chosen, task, split, epochs, course.batch_size, steps))
+            member = recipe.member(own_key, chosen, task, course.batch_size, steps)
+            objective = member.pop("objective")
+            run = population.start(validated=True, solver=task.solver, **member)
+            jobs.append(Job(run, epochs, objective, task.validation, *split))
         deadline = budget.deadline + _OVERTIME
-        trainer.advance(jobs[first:], deadline, lambda share: bar.advance(share * at_once / count))
+        try:
+            jobs[first:] = executor.advance(
+                jobs[first:], deadline, lambda share: bar.advance(share * at_once / count)
+            )
+        except Interrupted as interrupted:
+            jobs[first:] = interrupted.jobs
+            raise
         needed = max(seconds - budget.seconds_left() - _OVERTIME, 0) / 2
     bar.advance(1)
 
@@ -128,9 +137,9 @@ def train(
         nets += best.networks
         epochs += [best.epochs] * len(best.networks)
         splits += course.folds[: len(best.networks)]
-    data, valid = course.trainer.data, course.trainer.valid
+    data, valid = course.executor.data, course.executor.valid
     calibrated, late = interrupts.complete(
-        lambda: ensembles.calibrated(nets, splits, data, valid, order.task) if nets else ()
+        lambda: averaging.calibrated(nets, splits, data, valid, order.task) if nets else ()
     )
     earlier = earlier or Bag()
     return Bag((*earlier.networks, *calibrated), (*earlier.epochs, *epochs), interrupted or late)

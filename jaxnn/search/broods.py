@@ -12,18 +12,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.compiling import Effort
-from jaxnn.core.records import Array, Key, PyTree, record, static
+from jaxnn._runtime import draws, programs
+from jaxnn._runtime.compiling import Effort
+from jaxnn._runtime.records import Array, Key, PyTree, record, static
 from jaxnn.networks.mlp import MLP
+from jaxnn.population import placement
 from jaxnn.search import development, genomes, grading, transfer
 from jaxnn.search.development import Limits, Plan
 from jaxnn.search.genomes import Canvas, Genome
 from jaxnn.search.grading import Grades
 from jaxnn.search.niches import Band
 from jaxnn.search.transfer import Batches
-from jaxnn.training import placement, programs
-from jaxnn.training.recipe import Task
+from jaxnn.tabular.recipe import Task
 
 _STEPS = 960
 _SMALL_RATE, _LARGE_RATE = 0.03, 0.02

@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core.records import is_array
+from jaxnn._runtime.records import is_array
 from jaxnn.io import files
-from jaxnn.training import placement
+from jaxnn.population import placement
 
 _KIND = "search checkpoint"
 

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.core import draws, packing
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key
+from jaxnn.core import packing
 from jaxnn.networks.mlp import MLP
 from jaxnn.search import genomes, pareto, sizes
 from jaxnn.search.broods import Child

@@ -4,17 +4,16 @@ import dataclasses
 
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key
 from jaxnn.core.splits import Split
 from jaxnn.search import bagging, generations, grading, racing
 from jaxnn.search.checkpoints import Checkpoint
-from jaxnn.search.problems import Problem
 from jaxnn.search.results import Result
 from jaxnn.search.settings import Settings
 from jaxnn.search.spaces import MLPSpace
-from jaxnn.tabular import ensembles
-from jaxnn.training import recipe
+from jaxnn.tabular import averaging, recipe
+from jaxnn.tabular.problems import Problem
 
 _SEARCH_SHARE = 0.6  # of `max_time`, where an ensemble is trained in the rest
 _WRAP_UP = 0.5  # seconds
@@ -39,7 +38,7 @@ def _calibrated_front(found: Result, problem: Problem, fold: Split) -> Result:
     numbers, trials = found.front_numbers, list(found.trials)
     nets = [trials[number].network for number in numbers]
     for number, net, logits in zip(numbers, nets, grading.outputs(nets, x), strict=True):
-        scaled = recipe.rescale_outputs(net, ensembles.inverse_temperature(logits, *answers))
+        scaled = recipe.rescale_outputs(net, averaging.inverse_temperature(logits, *answers))
         trials[number] = dataclasses.replace(trials[number], networks=(scaled,))
     return dataclasses.replace(found, trials=tuple(trials))
 
@@ -61,7 +60,8 @@ def search(
     course = racing.set_course(
         draws.fold(key, 0), space.build(task), data, valid, settings, seconds
     )
-    newer = {"solver": task.solver, "numeric columns": task.columns}
+    (solver,) = (name for name, known in recipe.SOLVERS.items() if known == task.solver)
+    newer = {"solver": solver, "numeric columns": task.columns}
     checkpoint.claim(generations.made_from(key, course, settings), newer)
     found = generations.evolve(key, course, settings, budget.share(share), checkpoint)
 

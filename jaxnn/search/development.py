@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxnn._runtime.records import Array, record
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Array, record
 from jaxnn.search import genomes
 from jaxnn.search.genomes import Genome
 from jaxnn.search.transfer import Batches

@@ -5,16 +5,17 @@ import math
 import time
 from typing import Any
 
-from jaxnn.core import draws
-from jaxnn.core.progress import ProgressBar
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.progress import ProgressBar
+from jaxnn._runtime.records import Key
 from jaxnn.core.splits import Split
+from jaxnn.population import placement
 from jaxnn.search import (
     connections,
+    effort,
     grading,
     interrupts,
     niches,
-    problems,
     results,
     teachers,
     transfer,
@@ -23,14 +24,13 @@ from jaxnn.search import (
 from jaxnn.search.broods import Nursery, School
 from jaxnn.search.checkpoints import Checkpoint
 from jaxnn.search.connections import Population, Rules
-from jaxnn.search.problems import Problem
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import GRACE, Budget, Settings
 from jaxnn.search.spaces import SparseSpace
 from jaxnn.search.transfer import Teacher, TransferSet
 from jaxnn.search.verdicts import Judge
 from jaxnn.tabular import holdout
-from jaxnn.training import placement
+from jaxnn.tabular.problems import Problem
 
 GENERATIONS = 20
 MADE_FROM = "sparse space"  # what only its checkpoints have in their fingerprint
@@ -88,7 +88,7 @@ def _hold_out(key: Key, problem: Problem, groups: Any) -> Split:
     fraction = 0.2 if len(data[0]) < _FEW_ROWS else 0.1
     affordable = max(_MOST_VALID_OUTPUTS // task.n_outputs, 1024)
     splits = holdout.split_data(key, task.validation, data, problem.valid, groups, 1, fraction)
-    return holdout.thinned(splits, min(problems.most_rows(data), affordable))[0]
+    return holdout.thinned(splits, min(effort.most_rows(data), affordable))[0]
 
 
 def _made_from(

@@ -19,8 +19,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxnn.core import checks, draws
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key
+from jaxnn.core import checks
 from jaxnn.search import genes as gene_kinds
 from jaxnn.search import pareto
 from jaxnn.search.genes import Candidate, Choice, Genes, Real

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.progress import ProgressBar
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.progress import ProgressBar
+from jaxnn._runtime.records import Key
 from jaxnn.search import evolution, interrupts, racing, results
 from jaxnn.search import progress as saved
 from jaxnn.search.checkpoints import Checkpoint
@@ -31,7 +31,7 @@ def made_from(key: Key, course: Course, settings: Settings) -> dict[str, Any]:
     """What a checkpoint must share with the search that resumes it."""
     space = course.space
     return settings.describe_size() | {
-        "data": (course.trainer.data, course.trainer.valid),
+        "data": (course.executor.data, course.executor.valid),
         "random key": draws.words(key),
         "validation rows": course.folds,
         "genes": repr(space.genes),
@@ -83,12 +83,12 @@ def evolve(
     description: str = "Evolving",
 ) -> Result:
     """Runs generations, on from the checkpoint. Ctrl-C ends it, and keeps what was judged."""
-    space, trainer, operators = course.space, course.trainer, settings.operators
+    space, executor, operators = course.space, course.executor, settings.operators
     population_size = settings.population_size or POPULATION_SIZE
     state = evolution.init(draws.fold(key, 1), space.genes, population_size, space.seeds)
     progress = Progress(state, (), np.zeros((0, len(racing.RUNGS))), ())
     progress = saved.from_sections(checkpoint.sections, progress, space)
-    trainer.groups, key, started = list(progress.groups), draws.fold(key, 2), time.monotonic()
+    executor.groups, key, started = list(progress.groups), draws.fold(key, 2), time.monotonic()
     accept = functools.partial(_fits, space, settings.limit) if settings.max_weights else None
     seconds = course.effort * progress.evolution.population_size / 3  # a guess at a generation's
     runners: list[Runner] = []
@@ -109,17 +109,19 @@ def evolve(
                     ended_by = "space"
                     break
                 left = min(budget.generations - state.generation, budget.seconds_left() / seconds)
-                trainer.reuse = max(_REUSE_IN_GENERATION * left, 1.01)
+                executor.reuse = max(_REUSE_IN_GENERATION * left, 1.01)
                 runners = _runners(key, course, state, progress.trials)
                 spared = 0 if state.generation or accept else len(state.seeds)
                 rivals = progress.marks, state.objectives[:, 1]
-                if not racing.race(runners, trainer, *rivals, spared, budget.deadline, advance_bar):
+                if not racing.race(
+                    runners, executor, *rivals, spared, budget.deadline, advance_bar
+                ):
                     ended_by = "time"
                     if not progress.trials and not any(runner.reached(0) for runner in runners):
                         smallest = [min(runners, key=lambda runner: runner.size)]
                         # Later stages have nothing to go on without it, so it may take their time.
                         last_chance = settings.budget(GENERATIONS).deadline + GRACE
-                        racing.race(smallest, trainer, *rivals, 1, last_chance, advance_bar)
+                        racing.race(smallest, executor, *rivals, 1, last_chance, advance_bar)
                     break
                 progress, runners = _record(progress, state, runners, course, operators), []
                 checkpoint.update(**saved.as_sections(progress))
@@ -157,5 +159,5 @@ def _record(
     state = evolution.tell(state, fitness, [runner.size for runner in runners], operators)
     marks = np.vstack([progress.marks, [runner.marks for runner in runners]])
     return Progress(
-        state, _keeping_networks(trials, set(state.survivors)), marks, tuple(course.trainer.groups)
+        state, _keeping_networks(trials, set(state.survivors)), marks, tuple(course.executor.groups)
     )

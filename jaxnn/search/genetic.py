@@ -18,10 +18,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jaxnn.core import draws
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key, PyTree
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Key, PyTree
-from jaxnn.search import dense, distillation, problems, racing
+from jaxnn.search import dense, distillation, racing, spaces
 from jaxnn.search import generations as loop
 from jaxnn.search.checkpoints import Checkpoint
 from jaxnn.search.evolution import (
@@ -37,11 +37,12 @@ from jaxnn.search.evolution import (
     uniform_crossover,
 )
 from jaxnn.search.genes import Choice, Integer, Real
-from jaxnn.search.problems import Problem
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.sizes import count_inputs, count_multiply_adds, count_units
 from jaxnn.search.spaces import MLPSpace, Space, SparseSpace
+from jaxnn.tabular import problems
+from jaxnn.tabular.problems import Problem
 
 __all__ = [
     "Choice", "Integer", "MLPSpace", "Operators", "Real", "Result", "Space", "SparseSpace", "State",
@@ -137,7 +138,7 @@ def search(
 def _search_own(key: Key, space: Space, data: PyTree, valid: PyTree, settings: Settings) -> Result:
     parts = ("init", "settings", "size", "finish", "report", "seeds")
     newer = {f"Space.{name}": repr(getattr(space, name)) for name in parts}
-    space = problems.with_typed_keys(space)
+    space = spaces.with_typed_keys(space)
     course = racing.set_course(draws.fold(key, 0), space, data, valid, settings, settings.max_time)
     checkpoint = Checkpoint(settings.checkpoint)
     checkpoint.claim(loop.made_from(key, course, settings), newer)

@@ -22,11 +22,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxnn._runtime.arrays import as_array, namespace
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, record, static
 from jaxnn.core import activations
 from jaxnn.core.activations import Activation
-from jaxnn.core.arrays import as_array, namespace
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, record, static
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP, Layer
 

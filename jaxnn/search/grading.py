@@ -9,19 +9,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import blocks, losses
-from jaxnn.core.arrays import next_power_of_two, round_up
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, PyTree, record
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import next_power_of_two, round_up
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, PyTree, record
+from jaxnn.core import losses
 from jaxnn.networks.mlp import MLP
+from jaxnn.population import committee
 from jaxnn.search import genomes, transfer
 from jaxnn.search.genomes import Canvas
 from jaxnn.search.results import Result
 from jaxnn.search.transfer import Batches
-from jaxnn.tabular import ensembles
+from jaxnn.tabular import averaging
+from jaxnn.tabular.recipe import Task
 from jaxnn.tabular.targets import as_table
-from jaxnn.training import committee
-from jaxnn.training.recipe import Task
 
 _MOST_AUC_COLUMNS = 32
 
@@ -118,10 +119,9 @@ def outputs(nets: Sequence[MLP], x: np.ndarray) -> np.ndarray:
         every[is_dense] = committee.gather([net for net in nets if net.is_dense]).outputs(x)
     if not is_dense.all():
         canvas = _canvas_for([net for net in nets if not net.is_dense])
-        with jax.default_matmul_precision("highest"):
-            for number in np.flatnonzero(~is_dense).tolist():
-                genome = jax.device_put(genomes.encode(nets[number], canvas))
-                every[number] = blocks.at_fixed_sizes(functools.partial(genomes.apply, genome), x)
+        for number in np.flatnonzero(~is_dense).tolist():
+            genome = jax.device_put(genomes.encode(nets[number], canvas))
+            every[number] = blocks.at_fixed_sizes(functools.partial(genomes.apply, genome), x)
     return every
 
 
@@ -150,6 +150,6 @@ def with_auc(found: Result, rows: PyTree, task: Task, field: str = "auc") -> Res
     targets, weights = as_table(y, task.n_outputs), weighted[0] if weighted else np.ones(len(y))
     every = outputs([trials[number].network for number in numbers], x)
     for number, logits in zip(numbers, every, strict=True):
-        area: Any = auc(ensembles.average(logits[None], task), targets, weights)
+        area: Any = auc(averaging.average(logits[None], task), targets, weights)
         trials[number] = dataclasses.replace(trials[number], **{field: area})
     return dataclasses.replace(found, trials=tuple(trials))

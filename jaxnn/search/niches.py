@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 
+from jaxnn._runtime.arrays import round_up
 from jaxnn.core.activations import Activation
-from jaxnn.core.arrays import round_up
 from jaxnn.search.genomes import Canvas
 from jaxnn.search.settings import Settings
-from jaxnn.training.recipe import Task
+from jaxnn.tabular.recipe import Task
 
 POPULATION_SIZE = 64
 

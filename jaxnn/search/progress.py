@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.records import PyTree, is_array
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import PyTree, is_array
+from jaxnn.population.grouping import Group
+from jaxnn.population.padding import Shape
 from jaxnn.search import evolution
 from jaxnn.search.results import Trial
 from jaxnn.search.spaces import Space
-from jaxnn.training.grouping import Group
-from jaxnn.training.padding import Shape
 
 _NUMBERS = ("generation", "chromosomes", "parents", "objectives", "survivors")
 
@@ -46,7 +46,7 @@ def as_sections(progress: Progress) -> dict[str, Any]:
         "evolution": {name: getattr(progress.evolution, name) for name in _NUMBERS},
         "trials": trials,
         "marks": progress.marks,
-        "groups": [(*group.shape, group.lanes, group.brief) for group in progress.groups],
+        "groups": [(*g.shape, g.lanes, g.brief) for g in progress.groups if g.shape],
     }
 
 

@@ -3,23 +3,24 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
-from jaxnn.core import checks, draws, packing, schedules
-from jaxnn.core.records import Key, PyTree, is_array
+from jaxnn import population
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key, PyTree, is_array
+from jaxnn.core import checks, packing, schedules
 from jaxnn.core.splits import Split
 from jaxnn.core.status import Status
-from jaxnn.search import pareto, problems, results
+from jaxnn.population import Executor, Interrupted, Job
+from jaxnn.search import effort, pareto, results
 from jaxnn.search.genes import Candidate
 from jaxnn.search.results import Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.spaces import Space
-from jaxnn.tabular import holdout
-from jaxnn.training import grouping, recipe
-from jaxnn.training.chunks import Job
-from jaxnn.training.trainer import Trainer
+from jaxnn.tabular import holdout, recipe
 
 RUNGS = schedules.CYCLE_ENDS[1:]  # the shares of its epochs after which a candidate is judged
 _PROMOTED = 0.45
@@ -40,7 +41,7 @@ class Course:
     """
 
     space: Space
-    trainer: Trainer
+    executor: Executor
     folds: Sequence[Split]
     most_rows: int
     batch_size: int
@@ -56,9 +57,7 @@ class Course:
 
     def epoch_seconds(self, params: PyTree) -> float:
         """The counted cost of one epoch on one fold."""
-        counts = grouping.count_any([np.shape(leaf) for leaf in jax.tree.leaves(params)])
-        step = grouping.Costs(grouping.CPU, self.batch_size, kernels=3).chunk_step(counts, 1)
-        return float(step) * self.batches_on(self.folds[0]) / 1e6
+        return effort.step_seconds(params, self.batch_size) * self.batches_on(self.folds[0])
 
     def epochs_for(self, params: PyTree) -> int:
         if self.epochs is not None:
@@ -68,12 +67,14 @@ class Course:
         return int(np.clip(affordable // 15 * 15, _FEWEST_EPOCHS, _MOST_EPOCHS))
 
     def job(self, key: Key, candidate: Candidate, params: PyTree, fold: Split, epochs: int) -> Job:
-        settings = {"objective": self.space.objective, "batch_size": self.batch_size}
+        solver, settings = self.space.solver, dict[str, Any](objective=self.space.objective)
+        if solver.takes_batches:
+            settings["batch_size"] = self.batch_size
         settings |= self.space.settings(candidate, params, epochs * self.batches_on(fold))
         objective = settings.pop("objective")
         if objective is None:
             raise ValueError("The space has no objective, and its settings give none.")
-        run = recipe.start(key, params, True, **settings)
+        run = population.start(key, params, True, solver=solver, **settings)
         return Job(run, epochs, objective, self.space.score, fold.train, fold.valid)
 
 
@@ -94,12 +95,13 @@ def set_course(
     held = holdout.split_data(
         key, objective, data, valid, settings.groups, folds, _VALID_FRACTION, rows
     )
-    most_rows = problems.most_rows(data)
+    most_rows = effort.most_rows(data)
     return Course(
         dataclasses.replace(space, size=settings.size or space.size),
-        Trainer(
+        Executor(
             data,
             valid,
+            solver=space.solver,
             devices=settings.devices,
             activations=space.activations,
             epoch_rows=most_rows,
@@ -115,16 +117,17 @@ def set_course(
 
 def on_all_rows(course: Course, valid: PyTree) -> Course:
     """The course with no row set aside, and with the user's own validation rows if any."""
-    trainer = course.trainer
+    executor = course.executor
     if valid is not None:
-        trainer = Trainer(
-            trainer.data,
+        executor = Executor(
+            executor.data,
             valid,
-            devices=trainer.devices,
+            solver=executor.solver,
+            devices=executor.devices,
             activations=course.space.activations,
             epoch_rows=course.most_rows,
         )
-    return dataclasses.replace(course, trainer=trainer, rows=None)
+    return dataclasses.replace(course, executor=executor, rows=None)
 
 
 def size_before_training(space: Space, params: PyTree) -> float:
@@ -155,8 +158,11 @@ class Runner:
     def diverged(self) -> bool:
         return any(job.run.status == Status.DIVERGED for job in self.jobs)
 
+    def epochs_until(self, share: float) -> int:
+        return math.ceil(round(share * self.epochs, 6))
+
     def reached(self, rung: int) -> bool:
-        due = math.ceil(round(RUNGS[rung] * self.epochs, 6))
+        due = self.epochs_until(RUNGS[rung])
         return self.diverged or all(job.run.epochs >= due or job.run.status for job in self.jobs)
 
     def error_and_score(self) -> tuple[float, float]:
@@ -226,9 +232,35 @@ def _drop_hopeless(running: list[Runner], rung: int, earlier: np.ndarray, spared
         runner.dropped = not (promising or on_front[number] or number < spared)
 
 
+def _advance(
+    runners: list[Runner],
+    share: float,
+    executor: Executor,
+    deadline: float,
+    on_progress: Callable[[float], None],
+) -> None:
+    """Trains each up to this share of its epochs. They keep what was done, even after Ctrl-C."""
+
+    def hand_back(jobs: list[Job]) -> None:
+        remaining = iter(jobs)
+        for runner in runners:
+            runner.jobs = [next(remaining) for _ in runner.jobs]
+
+    due = [
+        dataclasses.replace(job, until=runner.epochs_until(share))
+        for runner in runners
+        for job in runner.jobs
+    ]
+    try:
+        hand_back(executor.advance(due, deadline, on_progress))
+    except Interrupted as interrupted:
+        hand_back(interrupted.jobs)
+        raise
+
+
 def race(
     runners: list[Runner],
-    trainer: Trainer,
+    executor: Executor,
     marks: np.ndarray,
     log_sizes: np.ndarray,
     spared: int,
@@ -241,11 +273,8 @@ def race(
     """
     for rung, share in enumerate(RUNGS):
         running = [runner for runner in runners if not runner.dropped]
-        for runner in running:
-            for job in runner.jobs:
-                job.until = math.ceil(round(share * runner.epochs, 6))
-        jobs = [job for runner in running if not runner.diverged for job in runner.jobs]
-        trainer.advance(jobs, deadline, lambda done: on_progress(done / len(RUNGS)))
+        sound = [runner for runner in running if not runner.diverged]
+        _advance(sound, share, executor, deadline, lambda done: on_progress(done / len(RUNGS)))
         if not all(runner.reached(rung) for runner in running):
             return False
         for runner in running:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._runtime.records import PyTree
 from jaxnn.core import activations
-from jaxnn.core.records import PyTree
 from jaxnn.networks import mlp
 from jaxnn.search import pareto
 from jaxnn.search.genes import Candidate
-from jaxnn.tabular import ensembles
+from jaxnn.tabular import averaging
 
 FINISHED, DROPPED, DIVERGED, CUT_SHORT = "finished", "dropped", "diverged", "cut short"
 
@@ -191,7 +191,7 @@ class Result:
         outputs = np.array([mlp.apply(net, x) for net in members])
         if self.classes is None:
             return outputs.mean(axis=0)
-        return self.classes[ensembles.mean_class_probabilities(outputs).argmax(axis=-1)]
+        return self.classes[averaging.mean_class_probabilities(outputs).argmax(axis=-1)]
 
     def with_networks(self, change: Callable[[PyTree], PyTree]) -> "Result":
         """The result with each network replaced by `change(network)`."""

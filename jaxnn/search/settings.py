@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._runtime.records import PyTree
 from jaxnn.core import checks
-from jaxnn.core.records import PyTree
+from jaxnn.population import placement
 from jaxnn.search.evolution import OPERATORS, Operators
-from jaxnn.training import placement
 
 GRACE = 1.0  # seconds past the deadline in which to get one network, rather than none
 

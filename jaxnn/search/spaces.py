@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Array, Key, PyTree
 from jaxnn.core import activations, checks, losses, packing
 from jaxnn.core.activations import Activation
 from jaxnn.core.losses import Objective
-from jaxnn.core.records import Array, Key, PyTree
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
+from jaxnn.population.solvers import BACKPROP, Solver
 from jaxnn.search import genomes, variation
 from jaxnn.search.genes import Candidate, Choice, Gene, Genes, Integer, Real
 from jaxnn.search.genomes import Genome
-from jaxnn.training import recipe
-from jaxnn.training.recipe import Recipe, Task
+from jaxnn.tabular import recipe
+from jaxnn.tabular.recipe import Recipe, Task
 
 _ADAMS_GENES = ("rate", "decay", "dropout", "waves", "frequency")
 
@@ -73,6 +75,7 @@ class Space:
         report: turns a validation error into the one to report, such as its square root.
         seeds: candidates to try first.
         activations: all that its perceptrons may use, so that they can share programs.
+        solver: how they are trained, as in `population.fit`.
     """
 
     genes: Genes
@@ -86,6 +89,7 @@ class Space:
     report: Callable[[float], float] = _unchanged
     seeds: Sequence[Candidate] = ()
     activations: Sequence[Activation] = ()
+    solver: Solver = BACKPROP
 
 
 def inherit_units(parent: MLP, child: MLP) -> MLP:
@@ -199,7 +203,7 @@ class MLPSpace:
         plain = [
             dataclasses.replace(recipe.default(task, (n,)), dropout=0.0, waves=0) for n in (8, 1)
         ]
-        genes, is_adam = self.genes(), task.solver == "adam"
+        genes, is_adam = self.genes(), task.solver.takes_batches
         if not is_adam:
             genes = {name: gene for name, gene in genes.items() if name not in _ADAMS_GENES}
         return Space(
@@ -215,6 +219,7 @@ class MLPSpace:
             report=task.reported,
             seeds=[as_candidate(seed) for seed in (first, *plain)],
             activations=options,
+            solver=task.solver,
         )
 
 
@@ -239,3 +244,11 @@ def as_candidate(recipe: Recipe) -> Candidate:
     ):
         candidate |= {f"width_{layer}": width, f"activation_{layer}": activation}
     return candidate
+
+
+def with_typed_keys(space: Space) -> Space:
+    """A user's `init` expects the keys that `jax.random.key` makes."""
+    return dataclasses.replace(
+        space,
+        init=lambda key, candidate: space.init(draws.as_key(key), candidate),
+    )

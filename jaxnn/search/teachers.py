@@ -10,17 +10,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key
 from jaxnn.search import bagging, generations, racing, spaces
 from jaxnn.search.bagging import Bag
 from jaxnn.search.checkpoints import Checkpoint
-from jaxnn.search.problems import Problem
 from jaxnn.search.results import Trial
 from jaxnn.search.settings import Budget, Settings
 from jaxnn.search.spaces import MLPSpace, Space
-from jaxnn.training import recipe
-from jaxnn.training.recipe import Recipe, Task
+from jaxnn.tabular import recipe
+from jaxnn.tabular.problems import Problem
+from jaxnn.tabular.recipe import Recipe, Task
 
 _POPULATION, _GENERATIONS = 8, 3  # of the search for recipes; under a time limit alone, any number
 _RECIPES_END, _TEACHER_ENDS = 0.5, 0.72  # as shares of the time for dense networks

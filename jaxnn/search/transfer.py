@@ -9,16 +9,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxnn.core import blocks, distances, draws, losses, samples
-from jaxnn.core.arrays import next_power_of_two, pad_rows
+from jaxnn._runtime import blocks, draws
+from jaxnn._runtime.arrays import next_power_of_two, pad_rows
+from jaxnn._runtime.records import Array, Key, record
+from jaxnn.core import distances, losses, samples
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Array, Key, record
 from jaxnn.networks.mlp import MLP
-from jaxnn.search.problems import Problem
-from jaxnn.tabular import copies, ensembles, scales
+from jaxnn.population import committee
+from jaxnn.tabular import averaging, copies, scales
+from jaxnn.tabular.problems import Problem
+from jaxnn.tabular.recipe import Task
 from jaxnn.tabular.targets import as_table
-from jaxnn.training import committee
-from jaxnn.training.recipe import Task
 
 BATCH_SIZE = 64
 _MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 2**16, 2**11, 2**24
@@ -68,7 +69,7 @@ class Teacher:
         gathered = committee.gather(self.members)
 
         def answer(rows: np.ndarray) -> np.ndarray:
-            return ensembles.average(gathered.outputs(rows), self.task).astype(np.float32)
+            return averaging.average(gathered.outputs(rows), self.task).astype(np.float32)
 
         return blocks.over_rows(answer, x, _TAUGHT_ROWS)
 

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.records import Array, Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Array, Key
 from jaxnn.search import genomes
 from jaxnn.search.genomes import Genome
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxnn._runtime.records import PyTree
 from jaxnn.core import losses, packing
-from jaxnn.core.records import PyTree
 from jaxnn.search import connections, grading, results
 from jaxnn.search.bagging import Bag
 from jaxnn.search.connections import Population, Rules
@@ -15,7 +15,7 @@ from jaxnn.search.grading import Grades
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.transfer import Batches, Teacher, TransferSet
-from jaxnn.training.recipe import Task
+from jaxnn.tabular.recipe import Task
 
 _EVEN_TRUST_ROWS = 2000  # so many validation rows count as much as the teacher
 _EXPECTED_AUC_ROWS = 4096

@@ -10,14 +10,14 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnn.core import checks, draws, packing
+from jaxnn._runtime import draws
+from jaxnn.core import checks, packing
 from jaxnn.estimators.base import Estimator, is_auto, parameters
 from jaxnn.networks.convolution import ConvNet
 from jaxnn.spectra import grids, learning, novelty, preprocessing
 from jaxnn.spectra.labels import Labels
 from jaxnn.spectra.spectrum import Spectrum
-from jaxnn.tabular import cells, holdout
-from jaxnn.training import recipe
+from jaxnn.tabular import cells, holdout, recipe
 
 _REGIONS = 100
 

@@ -9,17 +9,15 @@ import jax
 import numpy as np
 from scipy import special
 
-from jaxnn.core import blocks, draws, losses, schedules
-from jaxnn.core.progress import ProgressBar
-from jaxnn.core.records import Key
+from jaxnn import population
+from jaxnn._runtime import blocks, draws
+from jaxnn._runtime.records import Key
+from jaxnn.core import losses, schedules
 from jaxnn.core.splits import Split
-from jaxnn.estimators import ensembles
 from jaxnn.networks import convolution, mlp
 from jaxnn.networks.convolution import ConvNet
 from jaxnn.search import genetic
-from jaxnn.training import population, recipe
-from jaxnn.training.chunks import Job
-from jaxnn.training.trainer import Trainer
+from jaxnn.tabular import ensemble, recipe
 
 _DECAY = 0.1
 _TRUSTED_POSITIVES = 30  # with so many, a fragment's own threshold counts as much as the common one
@@ -118,26 +116,29 @@ def train(
     show: bool,
 ) -> tuple[tuple[ConvNet, ...], list[Split]]:
     """One network for each split's training rows; and the splits of those that did not diverge."""
-    jobs, size = [], recipe.batch_size(len(y))
-    for number, split in enumerate(splits):
-        settings = _settings(chosen, epochs * -(-len(split.train) // size))
-        own = draws.fold(key, number)
-        objective = settings.pop("objective")
-        run = population.start(own, _init(own, chosen, x, y), False, batch_size=size, **settings)
-        jobs.append(Job(run, epochs, objective, rows=split.train))
-    with ProgressBar(show, "Training") as bar:
-        Trainer((x, y)).advance(jobs, on_progress=bar.advance)
-    sound = ensembles.sound([job.run for job in jobs])
-    return tuple(jobs[i].run.params for i in sound), [splits[i] for i in sound]
+    size, keys = recipe.batch_size(len(y)), [draws.fold(key, i) for i in range(len(splits))]
+    settings = [_settings(chosen, epochs * -(-len(split.train) // size)) for split in splits]
+    for_each: dict[str, Any] = {name: [own[name] for own in settings] for name in settings[0]}
+    runs = population.fit(
+        keys,
+        params=[_init(own, chosen, x, y) for own in keys],
+        data=(x, y),
+        rows=[split.train for split in splits],
+        epochs=epochs,
+        batch_size=size,
+        progress=show,
+        **for_each,
+    )
+    kept = ensemble.not_diverged(runs)
+    return tuple(runs[i].params for i in kept), [splits[i] for i in kept]
 
 
 def probabilities(nets: Sequence[ConvNet], x: np.ndarray) -> np.ndarray:
     """The mean over `nets`."""
-    with jax.default_matmul_precision("highest"):
-        logits = [
-            blocks.at_fixed_sizes(functools.partial(convolution.apply, net), x, 128)
-            for net in jax.device_put(nets)
-        ]
+    logits = [
+        blocks.at_fixed_sizes(functools.partial(convolution.apply, net), x, 128)
+        for net in jax.device_put(nets)
+    ]
     return special.expit(np.array(logits, float)).mean(axis=0)
 
 

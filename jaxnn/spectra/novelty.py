@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from jaxnn.core import blocks, distances
-from jaxnn.core.records import Key
+from jaxnn._runtime import blocks
+from jaxnn._runtime.records import Key
+from jaxnn.core import distances
 from jaxnn.core.splits import Split
 from jaxnn.networks import competitive
 from jaxnn.spectra import preprocessing

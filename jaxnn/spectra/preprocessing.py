@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 from scipy import fft, ndimage
 
-from jaxnn.core import blocks, samples
+from jaxnn._runtime import blocks
+from jaxnn.core import samples
 
 _LOSSES = 128  # mass differences, from the molecular ion and between any two peaks
 _ISOTOPES, _LIGHT = 4, 160

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.core import checks, draws, least_squares, samples
-from jaxnn.core.records import Key
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key
+from jaxnn.core import checks, least_squares, samples
 from jaxnn.networks import rbf
 from jaxnn.networks.rbf import RBF
 from jaxnn.structure import etalons, probes, refit, smooth_etalons

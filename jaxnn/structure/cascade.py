@@ -17,11 +17,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks, draws, losses, tasks
-from jaxnn.core.arrays import pad_rows, round_up
-from jaxnn.core.compiling import BoundedJit
+from jaxnn._runtime import batching, draws
+from jaxnn._runtime.arrays import pad_rows, round_up
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, record
+from jaxnn.core import checks, losses, tasks
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Array, Key, PyTree, record
 from jaxnn.core.status import Status
 from jaxnn.core.tasks import Kind
 from jaxnn.networks import graph

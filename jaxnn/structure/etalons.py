@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from jaxnn.core import blocks, checks, distances, draws
+from jaxnn._runtime import blocks, draws
+from jaxnn.core import checks, distances
 from jaxnn.networks import rbf
 from jaxnn.networks.rbf import RBF
 from jaxnn.tabular import copies

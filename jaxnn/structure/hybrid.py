@@ -16,9 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxnn.core import blocks, distances, least_squares, samples
-from jaxnn.core.arrays import as_floats, as_tables, namespace, product
-from jaxnn.core.records import Array, Key, PyTree, is_traced
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import as_floats, as_tables, namespace, product
+from jaxnn._runtime.records import Array, Key, PyTree, is_traced
+from jaxnn.core import distances, least_squares, samples
 from jaxnn.networks import competitive, rbf
 from jaxnn.networks.rbf import RBF
 from jaxnn.tabular import copies

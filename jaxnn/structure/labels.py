@@ -6,8 +6,9 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxnn.core import activations, batching
-from jaxnn.core.records import Array, PyTree
+from jaxnn._runtime import batching
+from jaxnn._runtime.records import Array, PyTree
+from jaxnn.core import activations
 from jaxnn.training.marquardt import Apply
 
 Link = Callable[[Array], Array]

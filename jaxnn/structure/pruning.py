@@ -20,9 +20,10 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy import linalg
 from jax.typing import ArrayLike
 
-from jaxnn.core import batching, checks, least_squares
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, PyTree, is_traced, record
+from jaxnn._runtime import batching
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, PyTree, is_traced, record
+from jaxnn.core import checks, least_squares
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
 from jaxnn.structure import labels

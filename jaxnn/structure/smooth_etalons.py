@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxnn.core import blocks
+from jaxnn._runtime import blocks
 from jaxnn.networks import rbf
 
 _SHARPNESSES = (4.0, 16.0, 64.0)  # a unit has fallen to exp(-sharpness) at its nearest enemy

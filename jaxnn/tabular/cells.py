@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from jaxnn.core.arrays import keeping_types
+from jaxnn._runtime.arrays import keeping_types
 
 GAP = ""
 PRINTED_GAPS = ("None", "nan", "NaN", "<NA>", "NaT")  # what `str` makes of each kind of gap

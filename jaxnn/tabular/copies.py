@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 
+from jaxnn._runtime.records import PyTree
 from jaxnn.core import samples
-from jaxnn.core.records import PyTree
 
 FEW_LEVELS = 32  # a column with more values is taken for a measurement
 _HASH_BLOCK = 2**16

@@ -6,8 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import draws, losses, samples
-from jaxnn.core.records import Key, PyTree
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Key, PyTree
+from jaxnn.core import losses, samples
 from jaxnn.core.splits import Split
 from jaxnn.tabular import cells, copies
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.core import blocks, distances, least_squares, samples
-from jaxnn.core.arrays import next_power_of_two
+from jaxnn._runtime import blocks
+from jaxnn._runtime.arrays import next_power_of_two
+from jaxnn.core import distances, least_squares, samples
 from jaxnn.tabular import copies, scales
 
 _JUDGES, _QUICK_ROWS, _REFERENCE_ROWS = 256, 1024, 2048

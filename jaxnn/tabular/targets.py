@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn.core import losses
-from jaxnn.tabular import cells, ensembles, scales
+from jaxnn.tabular import averaging, cells, scales
 
 
 def _refuse_gaps(y: Any, is_bad: np.ndarray) -> None:
@@ -65,7 +65,7 @@ class Classes:
 
     def average(self, outputs: np.ndarray) -> np.ndarray:
         """The members' mean probabilities."""
-        return ensembles.mean_class_probabilities(outputs)
+        return averaging.mean_class_probabilities(outputs)
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         return self.labels[probabilities.argmax(axis=1)]
@@ -91,7 +91,7 @@ class Labels:
         return y.astype(np.float32)
 
     def average(self, outputs: np.ndarray) -> np.ndarray:
-        return ensembles.mean_label_probabilities(outputs)
+        return averaging.mean_label_probabilities(outputs)
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         return (probabilities > 0.5).astype(self.dtype)

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.records import Array, PyTree, record
+from jaxnn._runtime import draws
+from jaxnn._runtime.records import Array, PyTree, record
 from jaxnn.core.status import Status
 from jaxnn.training import environments
 from jaxnn.training.environments import Environment

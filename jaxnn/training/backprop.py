@@ -1,7 +1,7 @@
 """Backpropagation, for any objective and any pytree.
 
-`init` and `step` are the pieces; `fit` loops over them in compiled code. All three work under `jit`
-and `vmap`, and `step` under `grad`.
+`init` and `step` are the pieces; `fit` loops over them in compiled code. All three work under
+`jit`, `vmap` and `grad`, though `grad` needs a `fit` with no `patience` and no `target`.
 
 >>> import jax
 >>> import numpy as np
@@ -15,14 +15,17 @@ and `vmap`, and `step` under `grad`.
 ('TARGET_REACHED', [0, 1, 1, 0])
 """
 
+import dataclasses
+import functools
 from typing import Any
 
-from jaxnn.core import batching
-from jaxnn.core.compiling import BoundedJit
+from jaxnn._runtime import batching, meshes
+from jaxnn._runtime.compiling import BoundedJit, is_transformed
+from jaxnn._runtime.records import Key, PyTree, hide
 from jaxnn.core.losses import Objective
-from jaxnn.core.records import Key, PyTree, hide
 from jaxnn.core.status import Status
 from jaxnn.training import epochs as loop
+from jaxnn.training import whole
 from jaxnn.training.descent import Info, State, init, step
 from jaxnn.training.epochs import History, Part, Run
 
@@ -33,7 +36,7 @@ def fit(
     key: Key,
     objective: Objective,
     params: PyTree,
-    data: PyTree,
+    data: PyTree = None,
     *,
     valid: PyTree = None,
     score: Objective | None = None,
@@ -53,7 +56,8 @@ def fit(
             under `jax.jit`, a global that it reads is fixed when it is first compiled: pass what
             changes by `jax.tree_util.Partial`.
         params: any pytree.
-        data: any pytree of arrays with rows on the first axis.
+        data: any pytree of arrays with rows on the first axis. With `batch_size=None` they may
+            differ in length. With no data, an epoch is one step, and the batch is None.
         valid: rows like `data`, scored after each epoch. The best-scoring weights are returned.
         score: the objective for `valid`; by default `objective`, without dropout.
         epochs: the most passes through `data`.
@@ -82,23 +86,28 @@ def fit(
     return resume(run, objective, data, valid=valid, score=score, epochs=epochs)
 
 
-_run_epochs = BoundedJit(loop.run_epochs)
+@BoundedJit
+def _run_epochs(*arguments: PyTree, room: int) -> tuple[Run, loop.Log]:
+    return meshes.with_auto_axes(functools.partial(loop.run_epochs, room=room), *arguments)
 
 
-def _part(objective: Objective, data: PyTree, name: str, batch_size: int | None) -> Part:
+def _part(objective: Objective, data: PyTree, name: str, run: Run, batch_size: int | None) -> Part:
     if not callable(objective):
         raise TypeError(
             f"The objective for {name} must be a function (params, batch, key) -> loss, such as "
             f"losses.supervised makes, but is {objective!r}."
         )
+    if whole.is_needed(objective, data, run.batch_size is None):
+        objective, data = whole.OnOneRow(objective, data is not None), whole.as_one_row(data)
     data, count = batching.as_data(data, name)
-    return Part(hide(objective), data, batching.first_rows(count, batch_size))
+    rows = dataclasses.replace(batching.first_rows(count, batch_size), batches=None)
+    return Part(hide(objective), data, rows)
 
 
 def resume(
     run: Run,
     objective: Objective,
-    data: PyTree,
+    data: PyTree = None,
     *,
     valid: PyTree = None,
     score: Objective | None = None,
@@ -106,9 +115,11 @@ def resume(
 ) -> Run:
     """Continues `run` for `epochs` more, exactly as if it had never paused."""
     loop.check_resumable(run, valid is not None, epochs)
-    train = _part(objective, data, "data", run.batch_size)
+    train = _part(objective, data, "data", run, run.batch_size)
     if valid is not None:
-        valid = _part(score or loop.default_score(objective), valid, "valid", loop.VALID_BATCH)
-    later = loop.continued(_run_epochs, run, epochs, train, valid)
+        score = score or loop.default_score(objective)
+        valid = _part(score, valid, "valid", run, loop.VALID_BATCH)
+    is_fixed = is_transformed() and not loop.may_stop_early(run.limits)
+    later = loop.continued(_run_epochs, run, epochs, train, valid, fixed_length=is_fixed)
     loop.check_data(run, later, train, valid)
     return later

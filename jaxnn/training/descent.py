@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import draws, forks, packing
-from jaxnn.core.compiling import BoundedJit
+from jaxnn._runtime import draws, forks
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, record, static
+from jaxnn.core import packing
 from jaxnn.core.losses import Objective, Supervised, loss_and_aux
 from jaxnn.core.packing import Layout, Packed
-from jaxnn.core.records import Array, Key, PyTree, record, static
 from jaxnn.networks.mlp import MLP
 from jaxnn.training import diagnosis, optimizers
 from jaxnn.training.optimizers import Optimizer
@@ -49,14 +50,14 @@ class Info:
 
 @BoundedJit
 def _split(weights: Packed, *, layout: Layout) -> list[Array]:
-    return layout.split(weights)
+    return layout.in_own_types(layout.split(weights))
 
 
 def unpack(layout: Layout, weights: Packed, frozen: tuple[Array, ...]) -> PyTree:
-    """`Layout.unpack`, in one compiled program where eager JAX would make one for each leaf."""
+    """The parameters in their own types, by one program where eager JAX would compile many."""
     if isinstance(weights, jax.Array):
         return layout.join(_split(weights, layout=layout), frozen)
-    return layout.unpack(weights, frozen)
+    return layout.join(layout.in_own_types(layout.split(weights)), frozen)
 
 
 def _refuse_step_activations(params: PyTree) -> None:

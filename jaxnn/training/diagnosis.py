@@ -13,9 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks, draws
+from jaxnn._runtime import batching, draws
+from jaxnn._runtime.records import Array, PyTree, is_array, is_traced
+from jaxnn.core import checks
 from jaxnn.core.losses import Objective, Supervised, loss_and_aux
-from jaxnn.core.records import Array, PyTree, is_array, is_traced
+from jaxnn.training.whole import OnOneRow
 
 
 def is_finite(tree: PyTree) -> bool:
@@ -80,6 +82,7 @@ def _check_values(trial: _Trial, trained: bool) -> None:
     for path, leaf in suspects:
         # Among finite rows, lest a mean over the known values be 0 / 0.
         if fails(np.append(_finite_rows(leaf).argmin(), finite)):
+            leaf = np.atleast_1d(leaf[0]) if isinstance(trial.objective, OnOneRow) else leaf
             checks.check_finite(leaf, trial.name + jax.tree_util.keystr(path))
 
 

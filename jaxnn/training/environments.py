@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching
-from jaxnn.core.arrays import as_floats
-from jaxnn.core.records import Array, Key, PyTree, record
+from jaxnn._runtime import batching
+from jaxnn._runtime.arrays import as_floats
+from jaxnn._runtime.records import Array, Key, PyTree, record
 
 _DEGREE = np.pi / 180
 _CUTS = (

@@ -9,18 +9,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, draws
-from jaxnn.core.arrays import next_power_of_two
-from jaxnn.core.batching import Rows
+from jaxnn._runtime import batching, draws, meshes
+from jaxnn._runtime.arrays import namespace, next_power_of_two
+from jaxnn._runtime.batching import Rows
+from jaxnn._runtime.records import Array, PyTree, is_array, is_traced, record, reveal, static
 from jaxnn.core.losses import Objective, Supervised, loss_and_aux
 from jaxnn.core.packing import Packed
-from jaxnn.core.records import Array, PyTree, is_traced, record, reveal, static
 from jaxnn.core.status import Status
 from jaxnn.training import descent, diagnosis, factories
 from jaxnn.training.descent import State
 
 VALID_BATCH = 256
 _NEVER = 2**30
+_NO_AUX = jax.tree.structure(None)
 
 
 @record
@@ -30,12 +31,23 @@ class History:
     Attributes:
         loss: the mean training loss over the epoch's batches.
         score: the validation score, or `loss` without validation rows.
-        error: the score's `metric` if it has one, and otherwise `score`.
+        error: the `metric` on the rows of `score` if there is one, and otherwise `score`.
+        aux: the objective's aux, with the epoch means of its scalars and None for the rest; None
+            if it has no scalar.
     """
 
     loss: Array
     score: Array
     error: Array
+    aux: Any = None
+
+
+@record
+class Log:
+    """What one call adds to a `History`: a row of loss, score, error and scalars for each epoch."""
+
+    table: Array
+    aux: Any = static()  # the structure of those scalars
 
 
 @record
@@ -98,6 +110,22 @@ class Run:
             elif not failed:
                 chosen = latest
         return descent.unpack(self.state.layout, *chosen)
+
+    def __repr__(self) -> str:
+        def show(value: Any, form: Callable[[Any], str] = "{:.4g}".format) -> str:
+            if is_traced(value) or not is_array(value):  # a tracer, or a stand-in for an array
+                return str(value)
+            if value.size > 1:
+                return f"<{'x'.join(map(str, value.shape))} values>"
+            return form(value.item())
+
+        status = show(self.status, lambda code: Status(code).name)
+        return (
+            f"Run(status={status}, epochs={show(self.epochs, str)},\n"
+            f"    best: epoch={show(self.best.epoch, str)}, score={show(self.best.score)}, "
+            f"error={show(self.best.error)},\n"
+            f"    params: {sum(self.state.layout.sizes):,} trained weights)"
+        )
 
 
 @record
@@ -194,8 +222,44 @@ def _on_batch(
     return functools.partial(objective.weighted_sum, shares=shares / count), count
 
 
-def _train_epoch(run: Run, part: Part, mean_weight: Array | None) -> tuple[State, Array, Array]:
-    """Gives the state after an epoch, its mean loss, and the loss of the run's first batch."""
+def _scalars(aux: Any) -> Any:
+    """`aux` with None in place of all but its real scalars; None if it has none."""
+
+    def is_scalar(leaf: Any) -> bool:
+        if not is_array(leaf):
+            return isinstance(leaf, int | float)
+        kinds = (jnp.floating, jnp.integer, jnp.bool_)
+        return leaf.ndim == 0 and any(jnp.issubdtype(leaf.dtype, kind) for kind in kinds)
+
+    scalars = jax.tree.map(lambda leaf: leaf if is_scalar(leaf) else None, aux)
+    return scalars if jax.tree.leaves(scalars) else None
+
+
+def _on_any_batch(state: Any, part: Part) -> tuple[Array, Any]:
+    """The loss and the scalar aux on some batch, for a caller that wants only their types."""
+    objective, params = reveal(part.objective), state.layout.unpack(state.weights, state.frozen)
+    objective = objective.at(state.step) if can_mask(objective) else objective
+    batch = batching.take(part.data, np.zeros(part.rows.batch_size, np.int32))
+    loss, aux = loss_and_aux(objective(params, batch, draws.as_key(state.key)))
+    return loss, _scalars(aux)
+
+
+def aux_structure(state: Any, part: Part) -> Any:
+    """The structure of `History.aux`."""
+    if can_mask(part.objective):  # which spares a trace
+        return jax.tree.structure(None if part.objective.metric is None else 0)
+    return jax.tree.structure(jax.eval_shape(lambda: _on_any_batch(state, part)[1]))
+
+
+def _filled(length: int, value: float, run: Run) -> Array:
+    """A vector that a loop may carry beside `run`."""
+    return meshes.varying_like(jnp.full(length, value, run.best.score.dtype), run.best.score)
+
+
+def _train_epoch(
+    run: Run, part: Part, mean_weight: Array | None, n_aux: int
+) -> tuple[State, Array, Array]:
+    """Gives the state after an epoch, its mean loss and aux, and the run's very first loss."""
     objective, dtype = reveal(part.objective), run.best.score.dtype
 
     def visit(carry: Any, batch: PyTree, real: Array | None) -> Any:
@@ -203,36 +267,33 @@ def _train_epoch(run: Run, part: Part, mean_weight: Array | None) -> tuple[State
         now = objective.at(state.step) if can_mask(objective) else objective
         masked, count = _on_batch(now, batch, real, mean_weight, dtype)
         new_state, info = descent.step(masked, state, batch)
-        loss = info.loss.astype(dtype)
-        return new_state, sums + jnp.stack(
-            [count, count * loss, jnp.where(state.step == 0, loss, 0)]
-        )
+        values = [jnp.asarray(v, dtype) for v in (info.loss, *jax.tree.leaves(_scalars(info.aux)))]
+        first_loss = jnp.where(state.step == 0, values[0], 0)
+        return new_state, sums + jnp.stack([count, first_loss, *(count * v for v in values)])
 
     # Steps fold their own, non-negative, counts into the same key.
     key = draws.fold(run.state.key, -1 - run.epochs) if run.shuffle else None
-    carry = run.state, jnp.zeros(3, dtype)
+    carry = run.state, _filled(3 + n_aux, 0, run)
     state, sums = batching.sweep(
         visit, carry, part.data, part.rows, key, masked=can_mask(objective)
     )
-    return state, sums[1] / sums[0], jnp.where(run.epochs == 0, sums[2], run.limits.first_loss)
+    return state, sums[2:] / sums[0], jnp.where(run.epochs == 0, sums[1], run.limits.first_loss)
 
 
 def _validate(
-    state: State, part: Part, mean_weight: Array | None, dtype: Any
+    state: State, part: Part, mean_weight: Array | None, zeros: Array
 ) -> tuple[Array, Array]:
     objective, params = reveal(part.objective), state.layout.unpack(state.weights, state.frozen)
     has_metric = can_mask(objective) and objective.metric is not None
 
     def visit(sums: Array, batch: PyTree, real: Array | None) -> Array:
-        masked, count = _on_batch(objective, batch, real, mean_weight, dtype)
+        masked, count = _on_batch(objective, batch, real, mean_weight, sums.dtype)
         # The same key every epoch keeps a noisy score comparable.
         score, aux = loss_and_aux(masked(params, batch, draws.as_key(state.key)))
         error = aux if has_metric else score
-        return sums + count * jnp.stack([jnp.ones_like(score), score, error]).astype(dtype)
+        return sums + count * jnp.stack([jnp.ones_like(score), score, error]).astype(sums.dtype)
 
-    sums = batching.sweep(
-        visit, jnp.zeros(3, dtype), part.data, part.rows, None, masked=can_mask(objective)
-    )
+    sums = batching.sweep(visit, zeros, part.data, part.rows, None, masked=can_mask(objective))
     return sums[1] / sums[0], sums[2] / sums[0]
 
 
@@ -272,51 +333,92 @@ def judge(run: Run, state: Any, loss: Array, first_loss: Array, score: Array, er
 
 
 def repeat(
-    run_epoch: Callable[[Run], tuple[Run, Array]], run: Run, epochs: Array, room: int
-) -> tuple[Run, Array]:
-    """Runs up to `epochs` more epochs, and gives their history as a `(room, 3)` table."""
-    first = run.epochs
+    run_epoch: Callable[[Run], tuple[Run, Array]],
+    run: Run,
+    epochs: Array | None,
+    room: int,
+    aux: Any = _NO_AUX,
+) -> tuple[Run, Log]:
+    """Runs up to `epochs` more epochs, and logs them in a table of `room` rows.
+
+    With `epochs` of None it runs `room` epochs in a loop of fixed length, as `jax.grad` needs.
+    """
+    first, blank = run.epochs, _filled(3 + aux.num_leaves, np.nan, run)
+
+    def is_going(run: Run) -> Array:
+        return run.status == Status.EPOCH_LIMIT.value
+
+    if epochs is None:
+
+        def run_if_going(run: Run, _: None) -> tuple[Run, Array]:
+            return jax.lax.cond(is_going(run), run_epoch, lambda run: (run, blank), run)
+
+        run, table = jax.lax.scan(run_if_going, run, length=room)
+        return run, Log(table, aux)
 
     def unfinished(carry: tuple[Run, Array]) -> Array:
-        return (carry[0].epochs < first + epochs) & (carry[0].status == Status.EPOCH_LIMIT.value)
+        return (carry[0].epochs < first + epochs) & is_going(carry[0])
 
     def advance(carry: tuple[Run, Array]) -> tuple[Run, Array]:
         is_now = jnp.arange(room, dtype=np.int32)[:, None] == carry[0].epochs - first
         later, entry = run_epoch(carry[0])
         return later, jnp.where(is_now, entry[None], carry[1])
 
-    table = jnp.full((room, 3), jnp.nan, run.best.score.dtype)
-    return jax.lax.while_loop(unfinished, advance, (run, table))
+    run, table = jax.lax.while_loop(unfinished, advance, (run, jnp.tile(blank[None], (room, 1))))
+    return run, Log(table, aux)
 
 
 def run_epochs(
-    run: Run, train: Part, valid: Part | None, epochs: Array, room: int
-) -> tuple[Run, Array]:
+    run: Run, train: Part, valid: Part | None, epochs: Array | None, room: int
+) -> tuple[Run, Log]:
     """`repeat`, for gradient descent."""
-    dtype = run.best.score.dtype
+    state, parts = run.state, [part for part in (train, valid) if part]
+    run = meshes.varying_with(run, lambda: [_on_any_batch(state, part) for part in parts])
+    dtype, aux = run.best.score.dtype, aux_structure(run.state, train)
     train_weight = _mean_weight(train, dtype)
     valid_weight = None if valid is None else _mean_weight(valid, dtype)
+    has_metric = can_mask(train.objective) and train.objective.metric is not None
 
     def run_epoch(run: Run) -> tuple[Run, Array]:
-        state, loss, first_loss = _train_epoch(run, train, train_weight)
-        score, error = (
-            (loss, loss) if valid is None else _validate(state, valid, valid_weight, dtype)
-        )
-        return judge(run, state, loss, first_loss, score, error), jnp.stack([loss, score, error])
+        state, (loss, *means), first_loss = _train_epoch(run, train, train_weight, aux.num_leaves)
+        if valid is None:
+            score, error = loss, means[0] if has_metric else loss
+        else:
+            score, error = _validate(state, valid, valid_weight, _filled(3, 0, run))
+        entry = jnp.stack([loss, score, error, *means])
+        return judge(run, state, loss, first_loss, score, error), entry
 
-    return repeat(run_epoch, run, epochs, room)
+    return repeat(run_epoch, run, epochs, room, aux)
+
+
+def may_stop_early(limits: Limits) -> bool:
+    """False if it is known that there is neither a patience nor a target."""
+    given = limits.patience, limits.target
+    return is_traced(given) or not (np.all(given[0] == _NEVER) and np.all(given[1] == -np.inf))
 
 
 def continued(
-    program: Callable[..., tuple[Run, Array]], run: Run, epochs: int, *parts: PyTree, **static: Any
+    program: Callable[..., tuple[Run, Log]],
+    run: Run,
+    epochs: int,
+    *parts: PyTree,
+    fixed_length: bool = False,
+    **static: Any,
 ) -> Run:
     """The run after `program(run, *parts, epochs)`, a compiled `repeat`, with its whole history."""
-    room = max(128, next_power_of_two(int(epochs)))
-    later, table = program(without_history(run), *parts, np.int32(epochs), room=room, **static)
+    room = int(epochs) if fixed_length else max(128, next_power_of_two(int(epochs)))
+    count = None if fixed_length else np.int32(epochs)
+    later, log = program(without_history(run), *parts, count, room=room, **static)
+    table = log.table
     if not is_traced(table):
         # Slicing it on the device would compile.
         table, epochs = np.asarray(table), int(later.epochs) - int(run.epochs)
-    return with_history(later, run.history, table[:epochs])
+    # These come back traced, and `may_stop_early` could no longer read them.
+    limits = dataclasses.replace(
+        later.limits, patience=run.limits.patience, target=run.limits.target
+    )
+    later = dataclasses.replace(later, limits=limits)
+    return with_history(later, run.history, Log(table[:epochs], log.aux))
 
 
 def without_history(run: Run) -> Run:
@@ -324,12 +426,22 @@ def without_history(run: Run) -> Run:
     return dataclasses.replace(run, history=None)  # type: ignore[arg-type]
 
 
-def with_history(run: Run, earlier: History, table: Array) -> Run:
-    """Puts back the `earlier` history, followed by the rows of `table`."""
-    xp = jnp if isinstance(table, jax.Array) else np
-    columns = (earlier.loss, earlier.score, earlier.error)
-    history = History(*(xp.concatenate([old, table[:, i]]) for i, old in enumerate(columns)))
-    return dataclasses.replace(run, history=history)
+def with_history(run: Run, earlier: History, log: Log) -> Run:
+    """Puts back the `earlier` history, followed by `log`. Earlier aux of another kind is NaN."""
+    xp, (old_aux, structure) = namespace(log.table), jax.tree.flatten(earlier.aux)
+    if structure != log.aux:
+        old_aux = [np.full(len(earlier.loss), np.nan, log.table.dtype)] * log.aux.num_leaves
+    columns = (earlier.loss, earlier.score, earlier.error, *old_aux)
+    loss, score, error, *aux = (
+        xp.concatenate([old, log.table[:, i]]) for i, old in enumerate(columns)
+    )
+    return dataclasses.replace(run, history=History(loss, score, error, log.aux.unflatten(aux)))
+
+
+def with_aux(run: Run, structure: Any) -> Run:
+    """The run with a history whose aux has this structure."""
+    nothing = np.zeros((0, 3 + structure.num_leaves), run.history.loss.dtype)
+    return with_history(run, run.history, Log(nothing, structure))
 
 
 def check_data(before: Run, after: Run, train: Part, valid: Part | None) -> None:

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import batching, checks
-from jaxnn.core.arrays import product
-from jaxnn.core.records import Array, PyTree
+from jaxnn._runtime import batching
+from jaxnn._runtime.arrays import product
+from jaxnn._runtime.records import Array, PyTree
+from jaxnn.core import checks
 
 MOST_WEIGHTS = 10_000
 _BLOCK_NUMBERS = 2**19

@@ -19,15 +19,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy import linalg
 
-from jaxnn.core import batching, checks, forks, packing
-from jaxnn.core.arrays import namespace, product
-from jaxnn.core.compiling import BoundedJit
+from jaxnn._runtime import batching, forks
+from jaxnn._runtime.arrays import namespace, product
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, PyTree, is_traced, record, static
+from jaxnn.core import checks, packing
 from jaxnn.core.packing import Layout
-from jaxnn.core.records import Array, PyTree, is_traced, record, static
 from jaxnn.core.status import Status
 from jaxnn.training import descent, diagnosis, jacobians
 from jaxnn.training import epochs as loop
-from jaxnn.training.epochs import Run
+from jaxnn.training.epochs import Log, Run
 
 Apply = Callable[[PyTree, PyTree], Array]
 
@@ -80,6 +81,7 @@ def init(
     damping: Any = 1e-3,
     scaled: bool = False,
     frozen: PyTree | Callable[[str], bool] = None,
+    dtype: Any = None,
 ) -> State:
     """Prepares `params`, any pytree of up to 10,000 weights, for `step`.
 
@@ -91,6 +93,7 @@ def init(
         scaled: whether each weight is damped by its own diagonal (Moré, 1978), which suits
             parameters in unlike units. Networks learn better without.
         frozen: the leaves not to train, as in `backprop.init`.
+        dtype: to compute in; by default float64 if some weight has that type, and else float32.
 
     Returns:
         The `State` that `step` takes.
@@ -99,7 +102,7 @@ def init(
     for name, value in (("decay", decay), ("damping", damping)):
         if not is_traced(value):
             checks.check_number(np.asarray(value)[()], name)
-    layout, weights, held = packing.partition(params, frozen, np.inf)
+    layout, weights, held = packing.partition(params, frozen, np.inf, dtype)
     jacobians.check_weights(len(weights))
     damping, decay, count = (
         namespace(n).asarray(n, weights.dtype) for n in (damping, decay, len(weights))
@@ -190,11 +193,10 @@ def step(apply: Apply, state: State, data: PyTree) -> tuple[State, Info]:
     return state, Info(jnp.where(gain > 0, new_error, error) / count, (gain > 0) | is_waiting)
 
 
-@BoundedJit
 def run_epochs(
     run: Run, data: PyTree, valid: PyTree, epochs: Array, *, room: int, apply: Apply
-) -> tuple[Run, Array]:
-    """The compiled loop over `step`."""
+) -> tuple[Run, Log]:
+    """The loop over `step`."""
 
     def run_epoch(run: Run) -> tuple[Run, Array]:
         state, info = step(apply, run.state, data)
@@ -209,6 +211,9 @@ def run_epochs(
         return dataclasses.replace(run, status=status), jnp.stack([info.loss, score, score])
 
     return loop.repeat(run_epoch, run, epochs, room)
+
+
+_run_epochs = BoundedJit(run_epochs)
 
 
 def fit(
@@ -251,4 +256,4 @@ def resume(run: Run, apply: Apply, data: PyTree, *, valid: PyTree = None, epochs
     _check_data(apply, run.state, data, "data")
     if valid is not None:
         _check_data(apply, run.state, valid, "valid", trained=False)
-    return loop.continued(run_epochs, run, epochs, data, valid, apply=apply)
+    return loop.continued(_run_epochs, run, epochs, data, valid, apply=apply)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxnn._runtime.records import Array, PyTree, hide, is_array, is_traced, record, reveal, static
 from jaxnn.core.packing import Layout, Packed
-from jaxnn.core.records import Array, PyTree, hide, is_array, is_traced, record, reveal, static
 from jaxnn.training import factories
 
 

@@ -19,9 +19,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree, hide, reveal
+from jaxnn._runtime import draws
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree, hide, reveal
 from jaxnn.networks import mlp, rbm
 from jaxnn.networks.mlp import MLP
 from jaxnn.training import acting, descent, factories, optimizers

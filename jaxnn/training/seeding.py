@@ -14,10 +14,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import blocks, checks, draws, samples
-from jaxnn.core.arrays import pad_rows, round_up
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array, Key, PyTree
+from jaxnn._runtime import blocks, draws
+from jaxnn._runtime.arrays import pad_rows, round_up
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array, Key, PyTree
+from jaxnn.core import checks, samples
 from jaxnn.networks import neocognitron
 from jaxnn.networks.neocognitron import Neocognitron, Stage
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxnn.core import batching, draws
+from jaxnn._runtime import batching, draws
 from tests.helpers import KEY
 
 

@@ -23,7 +23,7 @@ from jaxnn.estimators import (
     PNNClassifier,
     RBFRegressor,
 )
-from jaxnn.training import recipe
+from jaxnn.tabular import recipe
 from tests.estimators.roster import CLASSIFIERS, SINGLE, name_of
 from tests.helpers import KEY, blobs
 

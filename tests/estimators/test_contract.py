@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -10,8 +11,8 @@ from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaxnn.estimators import MLPClassifier
-from tests.estimators.roster import ALL, OF_OTHER_DATA, SINGLE
-from tests.helpers import blobs
+from tests.estimators.roster import ALL, OF_OTHER_DATA, SINGLE, name_of
+from tests.helpers import assert_close, blobs
 
 EXEMPT = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -41,6 +42,17 @@ def test_the_checks_that_need_no_table(kind):
         getattr(estimator_checks, f"check_{name}")(kind.__name__, kind())
     with pytest.raises(NotFittedError):
         kind().predict(np.zeros((3, 3)))
+
+
+@pytest.mark.filterwarnings("ignore:.*with another label")
+@pytest.mark.parametrize("model", ALL, ids=name_of)
+def test_answers_do_not_depend_on_an_accelerators_rounding(model, like_a_tpu):
+    x, y = blobs(30)
+    model = clone(model).fit(x, y)
+    names = [name for name in ("predict", "predict_proba", "transform") if hasattr(model, name)]
+    exact = [getattr(model, name)(x + 0.3) for name in names]
+    with like_a_tpu():
+        assert_close([getattr(model, name)(x + 0.3) for name in names], exact, 1e-6)
 
 
 def test_pipelines_and_folds_reuse_their_programs(compilations):

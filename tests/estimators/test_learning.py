@@ -16,7 +16,7 @@ from jaxnn.estimators import (
     MLPClassifier,
     MLPRegressor,
 )
-from jaxnn.training.trainer import Trainer
+from jaxnn.population import Executor
 from tests.helpers import blobs, curve, differ
 
 SEARCH = {
@@ -151,13 +151,13 @@ def test_the_pure_function_reproduces_predict(classifier, regressor):
 
 
 def test_own_validation_rows_and_groups_are_used(regressor, monkeypatch):
-    seen, advance = [], Trainer.advance
+    seen, advance = [], Executor.advance
 
     def spy(self, jobs, *arguments, **settings):
         seen.extend((job.rows, job.valid_rows) for job in jobs)
-        advance(self, jobs, *arguments, **settings)
+        return advance(self, jobs, *arguments, **settings)
 
-    monkeypatch.setattr(Trainer, "advance", spy)
+    monkeypatch.setattr(Executor, "advance", spy)
     regressor.set_params(max_iter=5).fit(*CURVE, X_val=FRESH[0], y_val=FRESH[1])
     assert {(len(train), len(valid)) for train, valid in seen} == {(250, 100)}
     seen.clear()
@@ -329,7 +329,7 @@ def test_ctrl_c_in_the_final_training_still_gives_a_model(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("jaxnn.training.recipe.job", interrupt)
+    monkeypatch.setattr("jaxnn.tabular.recipe.member", interrupt)
     with pytest.warns(UserWarning, match="Interrupted"):
         assert GeneticSearchClassifier(**SEARCH).fit(X, Y).score(X, Y) > 0.9
 

@@ -15,7 +15,7 @@ import jaxnn
 from jaxnn import count_weights, genetic, genomes, losses, mlp, variation
 from jaxnn.search import bagging, broods, grading, niches, spaces, teachers, transfer
 from jaxnn.search.settings import Budget, Settings
-from jaxnn.training import recipe
+from jaxnn.tabular import recipe
 from tests.helpers import KEY, ROOT, assert_close, blobs
 
 QUICK = {"generations": 3, "population_size": 16, "epochs": 30, "folds": 1}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from jaxnn import genetic, pareto
-from jaxnn.core import draws
+from jaxnn._runtime import draws
 from jaxnn.search.genes import Choice, Integer, Real
 from tests.helpers import KEY
 

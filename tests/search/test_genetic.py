@@ -13,10 +13,9 @@ import pytest
 
 import jaxnn
 from jaxnn import genetic, losses, mlp
+from jaxnn.population import Executor
 from jaxnn.search import racing, spaces
-from jaxnn.tabular import holdout
-from jaxnn.training import recipe
-from jaxnn.training.trainer import Trainer
+from jaxnn.tabular import holdout, recipe
 from tests.helpers import KEY, REGRESSION, assert_close, blobs, curve
 
 SPACE = genetic.MLPSpace(depth=(1, 2), width=(1, 16), waves=0)
@@ -200,7 +199,7 @@ def test_a_candidate_over_the_limit_is_never_trained_or_returned():
 
 def interrupt_call(monkeypatch, number):
     """Sends a real Ctrl-C while the trainer is in its so-manieth call."""
-    advance, calls = Trainer.advance, itertools.count(1)
+    advance, calls = Executor.advance, itertools.count(1)
 
     def interrupted(self, jobs, deadline, on_progress):
         once = threading.Lock()
@@ -209,9 +208,9 @@ def interrupt_call(monkeypatch, number):
             if once.acquire(blocking=False):
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-        advance(self, jobs, deadline, send if next(calls) == number else on_progress)
+        return advance(self, jobs, deadline, send if next(calls) == number else on_progress)
 
-    monkeypatch.setattr(Trainer, "advance", interrupted)
+    monkeypatch.setattr(Executor, "advance", interrupted)
 
 
 def test_ctrl_c_keeps_the_best_and_a_resume_equals_an_unbroken_run(found, monkeypatch, ctrl_c):
@@ -228,7 +227,7 @@ def test_ctrl_c_keeps_the_best_and_a_resume_equals_an_unbroken_run(found, monkey
 
 
 def test_ctrl_c_before_any_candidate_is_an_error(monkeypatch, ctrl_c):
-    monkeypatch.setattr(Trainer, "advance", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(Executor, "advance", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt, match="before any network"):
         search()
 
@@ -257,7 +256,7 @@ def test_a_checkpoint_from_another_loss_is_refused():
 
 
 def test_a_bad_checkpoint_path_fails_before_training(monkeypatch):
-    monkeypatch.delattr(Trainer, "advance")
+    monkeypatch.delattr(Executor, "advance")
     with pytest.raises(FileNotFoundError, match="nowhere"):
         search(checkpoint="nowhere/search")
     Path("thesis.txt").write_text("years of work")

@@ -12,8 +12,8 @@ import jax
 import jax.extend
 import numpy as np
 
-from jaxnn.core import forks
-from jaxnn.core.records import PyTree
+from jaxnn._runtime import forks
+from jaxnn._runtime.records import PyTree
 
 KEPT_PROGRAMS = 64
 _SMALL_NUMBERS = 2**15
@@ -39,6 +39,11 @@ def _untraced() -> Any:
     """The trace state outside any transformation: a new thread's, as the caller may be in one."""
     with futures.ThreadPoolExecutor(1) as pool:
         return pool.submit(jax.extend.core.get_opaque_trace_state).result()
+
+
+def is_transformed() -> bool:
+    """Whether the caller runs under `jit`, `vmap`, `grad` or the like."""
+    return jax.extend.core.get_opaque_trace_state() != _untraced()
 
 
 def dtype_in_jax(leaf: Any) -> Any:
@@ -89,8 +94,7 @@ class BoundedJit:
     def program_for(self, *arguments: PyTree, **static: Hashable) -> Any:
         """The jitted function for arguments like these, for a caller that will use it often."""
         forks.check()
-        is_outermost = jax.extend.core.get_opaque_trace_state() == _untraced()
-        return self._programs(signature(arguments), is_outermost, **static)
+        return self._programs(signature(arguments), not is_transformed(), **static)
 
     def __call__(self, *arguments: PyTree, **static: Hashable) -> Any:
         return self.program_for(*arguments, **static)(*arguments)

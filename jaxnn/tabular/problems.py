@@ -1,26 +1,22 @@
-"""Turns a user's arrays into what the default search trains on, and its networks back."""
+"""Turns a user's arrays into what a search or an ensemble trains on, and its networks back."""
 
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxnn.core import batching, checks, draws, losses, tasks
-from jaxnn.core.arrays import as_array, next_power_of_two
+from jaxnn._runtime import batching
+from jaxnn._runtime.arrays import as_array
+from jaxnn._runtime.records import Array, PyTree
+from jaxnn.core import checks, losses, tasks
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Array, PyTree
 from jaxnn.core.scaling import Scaling
 from jaxnn.core.tasks import Kind
 from jaxnn.networks.mlp import MLP
-from jaxnn.search.spaces import Space
-from jaxnn.tabular import cells, encoding, examples, targets
+from jaxnn.tabular import cells, encoding, examples, recipe, targets
 from jaxnn.tabular.examples import Examples
+from jaxnn.tabular.recipe import Task
 from jaxnn.tabular.targets import Classes, Numbers
-from jaxnn.training import recipe
-from jaxnn.training.recipe import Task
-
-_MOST_EPOCH_ROWS, _MOST_EPOCH_NUMBERS = 2**15, 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,19 +122,3 @@ def prepare(data: Any, valid: Any, loss: Loss, groups: Any = None) -> tuple[Prob
     task = recipe.task(loss, columns, columns, target.n_outputs, kind)
     problem = Problem(task, given.encode(encoder, target), valid, encoder.sources)
     return problem, Units(encoder.scaling, target), given.groups
-
-
-def with_typed_keys(space: Space) -> Space:
-    """A user's `init` expects the keys that `jax.random.key` makes."""
-    return dataclasses.replace(
-        space,
-        init=lambda key, candidate: space.init(draws.as_key(key), candidate),
-    )
-
-
-def most_rows(data: PyTree) -> int:
-    """The most rows that an epoch, or a validation, takes from `data`: fewer if they are wide."""
-    leaves = jax.tree.leaves(data)
-    numbers_in_row = max(sum(leaf.size for leaf in leaves) // len(leaves[0]), 1)
-    affordable = next_power_of_two(_MOST_EPOCH_NUMBERS // numbers_in_row)
-    return int(np.clip(affordable, 1024, _MOST_EPOCH_ROWS))

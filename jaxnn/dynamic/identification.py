@@ -12,14 +12,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnn import population
+from jaxnn._runtime import draws, precision
+from jaxnn._runtime.arrays import next_power_of_two, product
+from jaxnn._runtime.records import Array, PyTree, record
 from jaxnn.core import least_squares, losses, samples
-from jaxnn.core.arrays import next_power_of_two, product
-from jaxnn.core.records import Array, PyTree, record
 from jaxnn.networks import mlp, narx
 from jaxnn.networks.narx import NARX
-from jaxnn.training import restarts
-from jaxnn.training.chunks import Job
-from jaxnn.training.trainer import Trainer
 
 Records = Sequence[tuple[np.ndarray, np.ndarray]]
 
@@ -118,7 +117,7 @@ def cut(
 
 def errors(net: NARX, data: PyTree) -> np.ndarray:
     """Each output's weighted mean squared error on segments; infinite if the run diverges."""
-    with jax.enable_x64(True):
+    with precision.float64():
         misses = np.nan_to_num(np.asarray(narx.apply(net, data[0])) - data[1], nan=1e100)
     squares = np.average(misses.clip(-1e100, 1e100) ** 2, axis=(0, 1), weights=data[2])
     return np.where(squares < 1e12, squares, np.inf)
@@ -129,14 +128,18 @@ def _trained(
 ) -> list[_Correction]:
     pieces = math.ceil(len(data[1]) / math.ceil(data[1][..., 0].size / MOST_SAMPLES))
     thinned = jax.tree.map(lambda part: samples.take(part, pieces), data)
-    runs = (
-        restarts.start(m, False, decay=decay, frozen=_is_fixed)
-        for m, decay in zip(members, decays, strict=True)
+    runs = population.fit(
+        draws.from_seed(0),  # the solver draws nothing
+        _OBJECTIVE,
+        jax.tree.map(lambda leaf: np.asarray(leaf, float), list(members)),
+        thinned,
+        epochs=np.broadcast_to(epochs, len(members)).tolist(),
+        solver=population.Marquardt(),
+        progress=False,
+        decay=decays,
+        frozen=_is_fixed,
     )
-    steps = np.broadcast_to(epochs, len(members)).tolist()
-    jobs = [Job(run, until, _OBJECTIVE) for run, until in zip(runs, steps, strict=True)]
-    Trainer(thinned).advance(jobs)
-    return [job.run.params for job in jobs]
+    return [run.params for run in runs]
 
 
 def _is_steady(net: NARX, records: Records) -> bool:
@@ -144,7 +147,7 @@ def _is_steady(net: NARX, records: Records) -> bool:
     limit = 4 * max(np.abs(y).max() for _, y in records)
     for sign in (1.1, -1.1):
         x, _, _ = cut([(sign * u[::-1], y[::-1]) for u, y in records], net.depth, None, 0)[0]
-        with jax.enable_x64(True):
+        with precision.float64():
             if not np.abs(narx.apply(net, x)).max() < limit:
                 return False
     return True

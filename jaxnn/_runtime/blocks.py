@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import forks
-from jaxnn.core.arrays import pad_rows
-from jaxnn.core.records import Array, PyTree
+from jaxnn._runtime import forks
+from jaxnn._runtime.arrays import pad_rows
+from jaxnn._runtime.records import Array, PyTree
 
 _BLOCK_NUMBERS = 2**18  # stays in a core's cache
 _FEWEST_ROWS = 128
@@ -52,8 +52,13 @@ def over_rows(function: Callable[[Array], PyTree], x: Array, size: int) -> PyTre
 
 
 def at_fixed_sizes(function: Callable[[Array], PyTree], x: np.ndarray, size: int = 512) -> PyTree:
-    """`function(x)` as NumPy arrays. It sees only two row counts, so it compiles at most twice."""
+    """`function(x)` as NumPy arrays. It sees only two row counts, so it compiles at most twice.
+
+    Its products are not rounded, as an accelerator's would be, so that a model predicts the same
+    on every device.
+    """
     forks.check()
     size = min(_FEW_ROWS, size) if len(x) <= 8 * _FEW_ROWS else size
-    parts = [function(pad_rows(x[start : start + size], size)) for start in range(0, len(x), size)]
+    with jax.default_matmul_precision("highest"):
+        parts = [function(pad_rows(x[i : i + size], size)) for i in range(0, len(x), size)]
     return jax.tree.map(lambda leaf: leaf[: len(x)], _joined(parts))

@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 
-from jaxnn.core import forks
-from jaxnn.core.compiling import KEPT_PROGRAMS, Effort, cpu_options, signature
-from jaxnn.core.records import PyTree
+from jaxnn._runtime import forks
+from jaxnn._runtime.compiling import KEPT_PROGRAMS, Effort, cpu_options, signature
+from jaxnn._runtime.records import PyTree
 
 
 def setting(name: str) -> Any:
@@ -45,5 +45,6 @@ def prepare(
     jitted, compilers = _entry(function, (signature(arguments), settings, effort))
     if device not in compilers:
         options = cpu_options(effort) if device.platform == "cpu" else {}
-        compilers[device] = _compiler(jitted.lower(*arguments), options)
+        with jax.set_mesh(None):  # the program is for one device, whatever mesh the caller has set
+            compilers[device] = _compiler(jitted.lower(*arguments), options)
     return compilers[device]

@@ -14,10 +14,10 @@ import numpy as np
 import safetensors.numpy
 from jax.experimental import multihost_utils
 
-from jaxnn.core.arrays import next_power_of_two, pad_rows
-from jaxnn.core.records import PyTree
-from jaxnn.training import grouping, programs
-from jaxnn.training.chunks import Job
+from jaxnn._runtime import programs
+from jaxnn._runtime.arrays import next_power_of_two, pad_rows
+from jaxnn._runtime.records import PyTree
+from jaxnn.population import grouping
 
 _ASSUMED_MEMORY = 16 * 2**30
 
@@ -149,10 +149,3 @@ def share_trees(trees: Sequence[PyTree], likes: Sequence[PyTree]) -> list[PyTree
         else None
         for number, structure in enumerate(structures)
     ]
-
-
-def exchange(jobs: Sequence[tuple[Job, Any]]) -> None:
-    """Gives every process the runs that the others trained. Each job comes with its device."""
-    own = [job.run if local([device]) else None for job, device in jobs]
-    for (job, _), run in zip(jobs, share_trees(own, [job.run for job, _ in jobs]), strict=True):
-        job.run = run

@@ -10,8 +10,8 @@ import math
 import jax
 import numpy as np
 
-from jaxnn.core.arrays import namespace
-from jaxnn.core.records import Array, Key, is_traced
+from jaxnn._runtime.arrays import namespace
+from jaxnn._runtime.records import Array, Key, is_traced
 
 _GOLDEN = np.uint32(0x9E3779B9)
 _SILVER = np.uint32(0x6A09E667)

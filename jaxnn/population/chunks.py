@@ -9,53 +9,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.arrays import pad_rows
-from jaxnn.core.batching import Rows
-from jaxnn.core.compiling import dtype_in_jax
-from jaxnn.core.records import Array, PyTree
+from jaxnn._runtime import draws
+from jaxnn._runtime.arrays import pad_rows
+from jaxnn._runtime.batching import Rows
+from jaxnn._runtime.compiling import dtype_in_jax
+from jaxnn._runtime.records import Array, PyTree
+from jaxnn.population.jobs import Member
+from jaxnn.population.padding import Template
+from jaxnn.population.solvers import Solver
 from jaxnn.training import epochs as loop
-from jaxnn.training.epochs import Part, Run
-from jaxnn.training.padding import Shape, Template
+from jaxnn.training.epochs import Log, Part, Run
 
 SEGMENT_EPOCHS = 64  # the most that one call runs
 
 
-@dataclasses.dataclass
-class Job:
-    """One member's share of a population's work. Training replaces `run`.
-
-    Attributes:
-        until: the number of epochs, in all, at which to pause.
-        rows, valid_rows: the numbers of its rows in the data; None for all and for none.
-    """
-
-    run: Run
-    until: int
-    objective: Any
-    score: Any = None
-    rows: Any = None
-    valid_rows: Any = None
-
-
-@dataclasses.dataclass(frozen=True)
-class Member:
-    """A job, with all that stacking needs worked out. The parts have no data yet."""
-
-    job: Job
-    train: Part
-    valid: Part | None
-    shape: Shape | None
-    activations: tuple[Any, ...]
-
-    @property
-    def epochs(self) -> int:
-        return self.job.until - int(self.job.run.epochs)
-
-
-def train(run: Run, train: Part, valid: Part | None, epochs: Array) -> tuple[Run, Array]:
-    """The program: `run_epochs`, vmapped over the members if there is more than one."""
-    run_epochs = functools.partial(loop.run_epochs, room=SEGMENT_EPOCHS)
+def train(
+    solver: Solver, run: Run, train: Part, valid: Part | None, epochs: Array
+) -> tuple[Run, Log]:
+    """The program: the solver's epochs, vmapped over the members if there is more than one."""
+    run_epochs = functools.partial(solver.run_epochs, room=SEGMENT_EPOCHS)
     if not run.epochs.ndim:
         return run_epochs(run, train, valid, epochs)
 
@@ -68,9 +40,9 @@ def train(run: Run, train: Part, valid: Part | None, epochs: Array) -> tuple[Run
     return jax.vmap(run_epochs, (0, axes(train), axes(valid), 0))(run, train, valid, epochs)
 
 
-def _is_packed(leaf: Array) -> bool:
-    """Of a paddable run's leaves, those that have one number for each weight."""
-    return np.ndim(leaf) == 1 and leaf.dtype.kind == "f"
+def _is_packed(leaf: Array, weights: int) -> bool:
+    """Of a paddable run's leaves, those that have one number for each of its `weights`."""
+    return np.shape(leaf) == (weights,) and leaf.dtype.kind == "f"
 
 
 def _with_layout(run: Run, layout: Any, frozen: tuple[Array, ...]) -> Run:
@@ -100,6 +72,9 @@ class Chunk:
     def cost(self) -> float:
         return self.epoch_cost * max(member.epochs for member in self.members)
 
+    def first_alone(self) -> "Chunk":
+        return dataclasses.replace(self, members=self.members[:1], lanes=1)
+
     @functools.cached_property
     def _places(self) -> list[np.ndarray]:
         template = self.template
@@ -125,11 +100,12 @@ class Chunk:
                 row[place] = vector
             return self._stack(list(padded))
 
-        run = tree.unflatten(pad(c) if _is_packed(c[0]) else self._stack(c) for c in columns)
+        size = len(runs[0].state.weights)
+        run = tree.unflatten(pad(c) if _is_packed(c[0], size) else self._stack(c) for c in columns)
         masks = (template.masks(m.shape, m.activations) for m in self.members if m.shape)
         return _with_layout(run, template.layout, tuple(map(self._stack, zip(*masks, strict=True))))
 
-    def _stack_parts(self, parts: list[Any], data: PyTree) -> Part | None:
+    def _stack_parts(self, parts: list[Any], data: PyTree) -> Any:
         if parts[0] is None:
             return None
         objective = jax.tree.map(lambda *v: self._stack(v), *(part.objective for part in parts))
@@ -141,7 +117,7 @@ class Chunk:
         count = self._stack([part.rows.count for part in parts])
         return Part(objective, data, dataclasses.replace(rows, index=index, count=count))
 
-    def arguments(self, data: PyTree, valid: PyTree) -> tuple[Run, Part | None, Part | None, Array]:
+    def arguments(self, data: PyTree, valid: PyTree) -> tuple[Run, Part, Part | None, Array]:
         """The arguments of `train`, for all the epochs that are left."""
         epochs = [member.epochs for member in self.members] + [0] * (self.lanes - len(self.members))
         return (
@@ -151,19 +127,21 @@ class Chunk:
             self._stack(epochs).astype(np.int32),
         )
 
-    def store(self, run: Run, table: np.ndarray) -> None:
-        """Gives each job its part of the trained `run` and of the history `table`."""
+    def unstack(self, run: Run, log: Log) -> list[Run]:
+        """Each member's part of the trained `run`, with its part of the `log` in its history."""
+        size, table, runs = 0, log.table, []
         if self.template is not None:
-            run = _with_layout(run, None, ())
+            run, size = _with_layout(run, None, ()), sum(self.template.layout.sizes)
         stacked = [x if draws.is_typed(x) else np.asarray(x) for x in jax.tree.leaves(run)]
         if self.lanes == 1:
             stacked, table = [leaf[None] for leaf in stacked], table[None]
         for lane, member in enumerate(self.members):
             leaves = [leaf[lane] for leaf in stacked]
             if self.template is not None:
-                leaves = [x[self._places[lane]] if _is_packed(x) else x for x in leaves]
+                leaves = [x[self._places[lane]] if _is_packed(x, size) else x for x in leaves]
             before = member.job.run
             after = jax.tree.unflatten(jax.tree.structure(loop.without_history(before)), leaves)
-            history = table[lane, : after.epochs - before.epochs]
-            member.job.run = loop.with_history(after, before.history, history)
+            own = Log(table[lane, : after.epochs - before.epochs], log.aux)
+            runs.append(loop.with_history(after, before.history, own))
         self.__dict__.pop("_places", None)
+        return runs

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxnn._runtime.records import PyTree
 from jaxnn.core import samples
-from jaxnn.core.records import PyTree
 from jaxnn.core.splits import Split
 from jaxnn.networks.mlp import MLP
-from jaxnn.training import committee, recipe
-from jaxnn.training.recipe import Task
+from jaxnn.population import committee
+from jaxnn.tabular import recipe
+from jaxnn.tabular.recipe import Task
 
 _CALIBRATION_ROWS = 1024  # for each member
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxnn.training.padding import Frame, Shape
+from jaxnn.population.padding import Frame, Shape
 
 _MOST_SHAPES = 320  # merging takes cubic time, so beyond this the widths are rounded more coarsely
 
@@ -55,14 +55,14 @@ class Counts(NamedTuple):
 
 
 class Group(NamedTuple):
-    """A padded shape, and its program.
+    """A padded shape, or None for members that are not padded; and its program.
 
     Attributes:
         lanes: how many members one call trains.
         brief: whether it has so little to do that compiling it quickly matters more than its speed.
     """
 
-    shape: Shape
+    shape: Shape | None
     lanes: int
     brief: bool
 
@@ -72,13 +72,11 @@ class Costs:
     """The cost model for one kind of program.
 
     Attributes:
-        row_slots: the length of a member's row order.
         kernels: how many it has, relative to a bare perceptron's; see `relative_kernels`.
     """
 
     machine: Machine
     batch_size: int
-    row_slots: int = 0
     kernels: float = 1.0
 
     @property
@@ -99,8 +97,6 @@ class Costs:
     def most_lanes(self, counts: Counts) -> np.ndarray:
         """How many members to vmap: those that fit, or one if launches hardly matter."""
         numbers = 6 * counts.weights + 3 * self.batch_size * counts.units
-        if self.machine is not CPU:  # a CPU's cache sees only a slice of the row order
-            numbers = numbers + 3 * self.row_slots
         lanes = np.clip(self.machine.fast_memory // (4 * numbers), 1, self.machine.widest_chunk)
         worthwhile = self.launch(counts) > self.member_step(counts) / 3
         return np.where(worthwhile, lanes, 1).astype(int)
@@ -185,7 +181,8 @@ def plan(
         reuse: how many times as much work of this kind is expected in all. Above 1, groups are
             roomier, so that later networks fit in them too.
     """
-    depth = max(len(shape.widths) for shape in (*shapes, *(group.shape for group in known)))
+    known_shapes = [group.shape for group in known if group.shape]
+    depth = max(len(shape.widths) for shape in (*shapes, *known_shapes))
     needs = _as_vectors(shapes, depth)
 
     def step_cost(vectors: np.ndarray, members: np.ndarray | int) -> np.ndarray:
@@ -201,7 +198,7 @@ def plan(
     members, work = np.bincount(owner), np.bincount(owner, steps * reuse)
     merged = _merge(vectors, members, work, step_cost, costs.compilation)
 
-    options = list(_as_vectors([group.shape for group in known], depth))
+    options = list(_as_vectors(known_shapes, depth))
     table = [cost_in(vector, group.lanes) for vector, group in zip(options, known, strict=True)]
     for vector, size in sorted(merged, key=lambda pair: -step_cost(*pair)):
         so_far, here = np.min([np.full(len(needs), np.inf), *table], axis=0), cost_in(vector, size)

@@ -7,11 +7,9 @@ import numpy as np
 import optax
 import pytest
 
-from jaxnn import Status, backprop, features, losses, mlp, population
-from jaxnn.core import draws
-from jaxnn.training import committee, grouping, padding, restarts
-from jaxnn.training.chunks import Job
-from jaxnn.training.trainer import Trainer
+from jaxnn import Status, backprop, features, losses, marquardt, mlp, population
+from jaxnn._runtime import draws
+from jaxnn.population import Executor, Job, committee, grouping, padding
 from tests.helpers import KEY, REGRESSION, assert_close, curve
 
 DATA = curve(50)
@@ -128,12 +126,11 @@ def test_nothing_sees_the_padding(objective, settings):
     assert_close((run.params, run.history), (alone.params, alone.history), 1e-5)
 
 
-def test_a_search_by_marquardt_hides_its_padding_too():
-    net, objective = mlp.init(KEY, (3, 3, 1), "tanh"), losses.supervised(by_width, losses.huber)
-    padded, alone = (Job(restarts.start(net, False), 2, objective) for _ in range(2))
-    Trainer(DATA, activations=["tanh"]).advance([padded])
-    Trainer(DATA).advance([alone])
-    assert_close(padded.run.params, alone.run.params, 1e-8)
+def test_marquardt_hides_its_padding_too():
+    nets = [mlp.init(KEY, (3, width, 1), "tanh") for width in (3, 2)]
+    objective = losses.supervised(by_width, losses.squared_error)
+    run, _ = population.fit(KEY, objective, nets, DATA, solver=population.Marquardt(), epochs=2)
+    assert_close(run.params, marquardt.fit(by_width, nets[0], DATA, epochs=2).params, 1e-3)
 
 
 def test_a_partial_gives_each_member_its_own_objective(compilations):
@@ -152,7 +149,7 @@ def test_a_partial_gives_each_member_its_own_objective(compilations):
 
 def test_the_default_device_is_used():
     with jax.default_device(jax.devices()[1]):
-        assert Trainer(DATA).devices == jax.devices()[1:2]
+        assert Executor(DATA).devices == jax.devices()[1:2]
 
 
 def test_any_pytree_and_objective_with_a_key():
@@ -194,7 +191,7 @@ def test_resuming_equals_one_run_and_compiles_nothing(compilations):
 def test_many_shapes_make_few_programs_and_bounded_chunks():
     nets = [mlp.init(KEY, (3, a, b, 1)) for a, b in itertools.product(range(1, 25), repeat=2)]
     jobs = [Job(population.start(KEY, net, False), 20, REGRESSION) for net in nets]
-    chunks = [chunk for chunk, _ in Trainer(DATA).plan(jobs)]
+    chunks = [chunk for chunk, _ in Executor(DATA).plan(jobs)]
     assert len({chunk.program for chunk in chunks}) <= 2
     assert sum(len(chunk.members) for chunk in chunks) == len(nets)
     assert all(len(chunk.members) <= chunk.lanes <= 4096 for chunk in chunks)

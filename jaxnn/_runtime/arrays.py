@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core.records import Array
+from jaxnn._runtime.records import Array
 
 
 def namespace(*arrays: Any) -> Any:

@@ -1,15 +1,15 @@
 """Which rows make an epoch, in what order, and the loop over their batches."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn.core import draws
-from jaxnn.core.arrays import as_array, round_up
-from jaxnn.core.records import Array, Key, PyTree, record, static
+from jaxnn._runtime import draws, meshes
+from jaxnn._runtime.arrays import as_array, round_up
+from jaxnn._runtime.records import Array, Key, PyTree, record, static
 
 Carry = TypeVar("Carry")
 
@@ -24,13 +24,14 @@ class Rows:
         index: the rows' numbers, with any filler after the first `count`; None for 0, 1, 2, ...
         count: how many rows there are.
         batches: how many batches make an epoch. Fewer than the rows need make it a random sample.
+            None is as many as `slots` hold.
         batch_size: rows in a batch.
         slots: the room in an epoch. `count` and `batches` can vary within it without compiling.
     """
 
     index: Array | None
     count: Array
-    batches: Array
+    batches: Any
     batch_size: int = static()
     slots: int = static()
 
@@ -50,8 +51,8 @@ def first_rows(
     return Rows(index, np.int32(count), np.int32(batches), batch_size, slots)
 
 
-def as_data(data: PyTree, name: str = "data") -> tuple[PyTree, int]:
-    """Turns the lists of numbers in `data` into arrays, and counts the rows that they share."""
+def as_arrays(data: PyTree) -> PyTree:
+    """Turns the numbers, and the lists of numbers, in `data` into arrays."""
 
     def is_numbers(node: PyTree) -> bool:
         return (
@@ -60,11 +61,19 @@ def as_data(data: PyTree, name: str = "data") -> tuple[PyTree, int]:
             and (not node or np.isscalar(node[0]) or is_numbers(node[0]))
         )
 
-    data = jax.tree.map(as_array, data, is_leaf=is_numbers)
+    return jax.tree.map(as_array, data, is_leaf=is_numbers)
+
+
+def as_data(data: PyTree, name: str = "data") -> tuple[PyTree, int]:
+    """`as_arrays(data)`, and the number of rows that they share."""
+    data = as_arrays(data)
     shapes = [leaf.shape for leaf in jax.tree.leaves(data)]
     lengths = {shape[0] if shape else None for shape in shapes}
     if len(lengths) != 1 or None in lengths:
-        raise ValueError(f"The arrays in {name} must have equal lengths, but have shapes {shapes}.")
+        raise ValueError(
+            f"The arrays in {name} must have equal lengths, but have shapes {shapes}. Only an "
+            "objective of your own, with batch_size=None, takes them whole."
+        )
     if lengths == {0}:
         raise ValueError(f"{name} has no rows.")
     return data, shapes[0][0]
@@ -105,7 +114,7 @@ def shuffled(key: Key, count: Array, slots: int) -> Array:
         coin = draws.mix(jnp.maximum(x, partner).astype(np.uint32) ^ secret)
         return jnp.where(coin >> 31 == 1, partner, x), None
 
-    start = jnp.minimum(jnp.arange(slots, dtype=np.int32), count - 1)
+    start = meshes.varying_like(jnp.minimum(jnp.arange(slots, dtype=np.int32), count - 1), pivots)
     return jax.lax.scan(swap_or_not, start, (secrets, pivots), unroll=True)[0]
 
 
@@ -125,6 +134,8 @@ def sweep(
     None, and `rows.count` must be at least `rows.slots`.
     """
     size = rows.batch_size
+    if key is None and rows.index is None and size == len(jax.tree.leaves(data)[0]):
+        return visit(carry, data, rows.count if masked else None)  # with no copy, and still sharded
     slots = round_up(rows.slots, size)
     if key is None:
         order = rows.numbers(jnp.arange(slots, dtype=np.int32))
@@ -140,9 +151,10 @@ def sweep(
         return visit(carry, batch, jnp.minimum(rows.count - start, size) if masked else None)
 
     whole, left = divmod(rows.slots, size)
-    carry = jax.lax.fori_loop(
-        np.int32(0), rows.batches if masked else np.int32(whole), visit_batch, carry
-    )
+    batches = rows.batches
+    if batches is None or not masked:
+        batches = np.int32(slots // size if masked else whole)
+    carry = jax.lax.fori_loop(np.int32(0), batches, visit_batch, carry)
     if left and not masked:
         carry = visit(carry, take(data, order[whole * size : rows.slots]), None)
     return carry

@@ -8,12 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import blocks
-from jaxnn.core.compiling import BoundedJit
-from jaxnn.core.records import Array
+from jaxnn._runtime import blocks
+from jaxnn._runtime.compiling import BoundedJit
+from jaxnn._runtime.records import Array
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
-from jaxnn.training import padding
+from jaxnn.population import padding
 
 
 @BoundedJit

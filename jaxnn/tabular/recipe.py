@@ -12,18 +12,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnn.core import draws, least_squares, losses, samples, schedules, tasks
+from jaxnn._runtime import draws
+from jaxnn._runtime.arrays import next_power_of_two
+from jaxnn._runtime.records import Array, Key, PyTree
+from jaxnn.core import least_squares, losses, samples, schedules, tasks
 from jaxnn.core.activations import Activation
-from jaxnn.core.arrays import next_power_of_two
 from jaxnn.core.losses import Loss
-from jaxnn.core.records import Array, Key, PyTree
-from jaxnn.core.splits import Split
 from jaxnn.core.tasks import Kind
 from jaxnn.networks import features, mlp
 from jaxnn.networks.mlp import MLP
-from jaxnn.training import population, restarts
-from jaxnn.training.chunks import Job
-from jaxnn.training.epochs import Run
+from jaxnn.population.solvers import BACKPROP, Marquardt, Solver
 
 # Each kind of weight learns at its own multiple of the rate, which is that of a layer of 64 inputs.
 _USUAL_FAN_IN = 64
@@ -31,7 +29,7 @@ _BIAS_RATE, _GAIN_RATE, _FREQUENCY_RATE, _PHASE_RATE = 2.5, 20.0, 5.0, 2.5
 _MOST_WAVED_COLUMNS = 128
 _TREND_ROWS, _TREND_INPUTS = 8192, 256
 
-SOLVERS = ("adam", "lm", "bayesian")
+SOLVERS = {"adam": BACKPROP, "lm": Marquardt(), "bayesian": Marquardt(bayesian=True)}
 
 
 def smoothed_cross_entropy(logits: Array, labels: Array) -> Array:
@@ -47,7 +45,7 @@ class Task:
         loss: is minimised.
         score: picks the best epoch. It is smooth, and forgives a confident network a few misses.
         metric: is reported as the error; None for `score`.
-        solver: "adam"; or for squared errors "lm" or "bayesian", which train plain perceptrons.
+        solver: one that takes no batches trains plain perceptrons.
         trend: the slopes that a network with waves starts from, as `with_trend` finds them.
     """
 
@@ -57,7 +55,7 @@ class Task:
     loss: Loss
     score: Loss
     metric: Loss | None
-    solver: str = "adam"
+    solver: Solver = BACKPROP
     trend: np.ndarray | None = dataclasses.field(default=None, compare=False)
 
     @property
@@ -114,7 +112,7 @@ class Recipe:
 
 
 def default(task: Task, hidden: tuple[int, ...] | None = None) -> Recipe:
-    if task.solver != "adam":
+    if not task.solver.takes_batches:
         hidden = (12,) if hidden is None else hidden
         return Recipe(hidden, ("tanh",) * len(hidden), waves=0)
     hidden = (64, 64, 64) if hidden is None else hidden
@@ -129,9 +127,9 @@ def batch_size(rows: int) -> int:
     return int(np.clip(next_power_of_two(rows // 16), 16, 128))
 
 
-def epochs(rows: int, solver: str = "adam") -> int:
+def epochs(rows: int, solver: Solver = BACKPROP) -> int:
     """100, but enough steps on a tiny table, and fewer passes through a large one."""
-    if solver != "adam":
+    if not solver.takes_batches:
         return int(np.clip(1_000_000 // rows, 40, 200))
     return max(min(100, 3_000_000 // rows), 3, 400 // math.ceil(rows / batch_size(rows)))
 
@@ -142,7 +140,7 @@ def _unit_variance(noise: Array, activation: Activation) -> tuple[Array, Array]:
 
 def init(key: Key, recipe: Recipe, task: Task) -> MLP:
     """An untrained network, in NumPy arrays. For Adam, its outputs start at the trend."""
-    if task.solver != "adam":
+    if not task.solver.takes_batches:
         plain = (task.n_inputs, *recipe.hidden, task.n_outputs)
         return mlp.init(
             draws.fold(key, 1),
@@ -173,8 +171,8 @@ def _fan_in(layer: mlp.Layer) -> int:
 
 def settings(recipe: Recipe, task: Task, net: MLP, steps: int | None) -> dict[str, Any]:
     """The objective and the other arguments of `fit`, for `steps` steps or, if None, for ever."""
-    if task.solver != "adam":
-        return {"objective": task.validation, "bayesian": task.solver == "bayesian"}
+    if not task.solver.takes_batches:
+        return {"objective": task.validation}
     layers = tuple(
         dataclasses.replace(layer, weights=(_USUAL_FAN_IN / _fan_in(layer)) ** 0.5, bias=_BIAS_RATE)
         for layer in net.layers
@@ -223,40 +221,11 @@ def unfold_gains(net: MLP, task: Task) -> MLP:
     return dataclasses.replace(net, features=dataclasses.replace(stage, gain=gain))
 
 
-def start(key: Key, params: PyTree, validated: bool, **settings: Any) -> Run:
-    """A run of no epochs, for the solver that the settings are meant for."""
-    if "bayesian" in settings:
-        return restarts.start(
-            params, validated, settings.get("patience"), bayesian=settings["bayesian"]
-        )
-    return population.start(key, params, validated, **settings)
-
-
-def job(
-    key: Key,
-    recipe: Recipe,
-    task: Task,
-    split: Split,
-    epochs: int,
-    batch_size: int,
-    steps: int | None = None,
-    **stopping: Any,
-) -> Job:
-    """A fresh network, ready to be trained on one split."""
+def member(key: Key, recipe: Recipe, task: Task, batch_size: int, steps: int) -> dict[str, Any]:
+    """A fresh network's own arguments of `population.fit`: its key, params, objective and more."""
     net = init(draws.fold(key, 0), recipe, task)
-    options = settings(
-        recipe, task, net, steps or epochs * math.ceil(len(split.train) / batch_size)
-    )
-    objective = options.pop("objective")
-    run = start(
-        draws.fold(key, 1),
-        net,
-        split.valid is not None,
-        batch_size=batch_size,
-        **options,
-        **stopping,
-    )
-    return Job(run, epochs, objective, task.validation, split.train, split.valid)
+    batches = {"batch_size": batch_size} if task.solver.takes_batches else {}
+    return {"key": draws.fold(key, 1), "params": net} | batches | settings(recipe, task, net, steps)
 
 
 def rescale_outputs(net: MLP, factor: Array, offset: Array = 0.0) -> MLP:

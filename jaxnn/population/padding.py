@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxnn._runtime.records import PyTree
 from jaxnn.core import activations, packing
 from jaxnn.core.activations import Activation
 from jaxnn.core.losses import Supervised
 from jaxnn.core.packing import Layout
-from jaxnn.core.records import PyTree
 from jaxnn.core.scaling import Scaling
 from jaxnn.networks import mlp
 from jaxnn.networks.features import Features

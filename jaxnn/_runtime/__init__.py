@@ -1,0 +1,1 @@
+"""What serves speed or a back end, and no method: records, draws, batches and compilation."""
