@@ -56,7 +56,8 @@ def neighbours(points: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     count = min(count, len(rows))
 
     def look(block: np.ndarray) -> np.ndarray:
-        return np.argpartition(squared(block, rows), count - 1, axis=1)[:, :count]
+        # A view would keep the whole table of each block alive.
+        return np.argpartition(squared(block, rows), count - 1, axis=1)[:, :count].copy()
 
     return blocks.over_rows(look, points, max(_NEIGHBOUR_NUMBERS // len(rows), 1))
 

@@ -124,7 +124,7 @@ def _leave_one_out_width(x: Array, y: Array, weights: Array) -> Array:
         table = xp.where(
             own[:, None] == np.arange(len(x))[None], np.inf, distances.squared(x[own], x)
         )
-        nearest = xp.argpartition(table, count - 1, axis=1)[:, :count]
+        nearest = xp.argpartition(table, count - 1, axis=1)[:, :count].copy()
         return xp.take_along_axis(table, nearest, axis=1), nearest
 
     table, nearest = blocks.over_rows(neighbours, xp.asarray(rows), blocks.rows_for(len(x)))

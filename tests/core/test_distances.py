@@ -1,3 +1,5 @@
+import tracemalloc
+
 import jax
 import numpy as np
 import pytest
@@ -37,6 +39,15 @@ def test_gaps_are_left_out_and_handicaps_added(columns):
 def test_memory_does_not_grow_with_rows_times_prototypes():
     shapes = [jax.ShapeDtypeStruct((rows, 200), np.float32) for rows in (1000, 1_000_000)]
     assert nearest.lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 1e8
+
+
+def test_neighbours_on_the_host_need_no_table_of_all_pairs():
+    points = RNG.normal(size=(4000, 2))
+    tracemalloc.start()
+    distances.neighbours(points, points, 3)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 4000 * 8 / 5
 
 
 def test_a_range_ignores_one_wild_value_but_not_a_sparse_column():
