@@ -222,8 +222,14 @@ def _masked_activation(masks: Masks, layer: int, z: Array) -> Array:
     return jnp.where(in_use, activations.choose(masks.options, masks.choices[layer], z), 0)
 
 
-def _pass_on(h: Array, units: int) -> Array:
-    return jax.lax.pad(h, np.zeros((), h.dtype), [(0, units - len(h), 0), (0, 0, 0)])
+def _unless_absent(layer: Layer, is_present: Array) -> Layer:
+    """The layer, or one whose net input is its input. That is cheaper than to route around it."""
+    identity = np.eye(*layer.weights.shape, dtype=layer.weights.dtype)
+    weights, bias = (
+        jnp.where(is_present, layer.weights, identity),
+        jnp.where(is_present, layer.bias, 0),
+    )
+    return dataclasses.replace(layer, weights=weights, bias=bias)
 
 
 def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
@@ -246,6 +252,8 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
     for number, layer in enumerate(net.layers):
         hidden = number < len(net.layers) - 1
         masks = net.masks if hidden else None
+        if masks is not None and number > 0:
+            layer = _unless_absent(layer, masks.widths[number] > 0)
         product: Any = jnp.matmul if net.masks is None else kernels.layer_product
         if "step" in net.activations:  # an accelerator's rounded products would flip thresholds
             product = functools.partial(jnp.matmul, precision="highest")
@@ -262,7 +270,7 @@ def _forward(net: MLP, x: Array, key: Key, dropout: Any) -> list[Signals]:
         if hidden and dropout is not None:
             output = drop(output, key, number, dropout)
         if masks is not None and number > 0:
-            output = jnp.where(masks.widths[number] > 0, output, _pass_on(h, len(output)))
+            output = jnp.where(masks.widths[number] > 0, output, net_input)
         if not hidden and net.offset is not None:
             output += np.array(net.offset, dtype)[:, None]
         h = jnp.concatenate([h, output]) if net.shortcuts else output
