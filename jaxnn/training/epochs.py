@@ -252,8 +252,13 @@ def aux_structure(state: Any, part: Part) -> Any:
 
 
 def _filled(length: int, value: float, run: Run) -> Array:
-    """A vector that a loop may carry beside `run`."""
-    return meshes.varying_like(jnp.full(length, value, run.best.score.dtype), run.best.score)
+    """A vector that a loop may carry beside `run`.
+
+    Made from `run`, it is batched or sharded as that is, so JAX need not trace the loop again.
+    """
+    return jnp.full(length, value, run.best.score.dtype) + (0 * run.epochs).astype(
+        run.best.score.dtype
+    )
 
 
 def _train_epoch(
