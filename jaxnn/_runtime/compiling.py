@@ -20,6 +20,8 @@ _SMALL_NUMBERS = 2**15
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,  # compiles faster, and runs no slower
     "xla_cpu_multi_thread_eigen": False,  # for small work, or where each core has its own
+    # Splitting a kernel over cores that are busy already makes a wide layer up to 10 times as slow.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
 }
 _UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}

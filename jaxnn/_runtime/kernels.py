@@ -6,16 +6,18 @@ import jax
 
 from jaxnn._runtime.records import Array
 
-_SMALL_LAYER = 2048  # weights
-
 
 @jax.custom_jvp
-def _small_product(weights: Array, h: Array) -> Array:
+def layer_product(weights: Array, h: Array) -> Array:
+    """`weights @ h`, for a layer's weights and its inputs laid out as (inputs, rows).
+
+    It is for the padded networks of a population: `jax.experimental.jet` fails on its custom rule.
+    """
     return weights @ h
 
 
-@_small_product.defjvp
-def _small_product_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
+@layer_product.defjvp
+def _layer_product_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
     # XLA's fast CPU kernels cannot transpose their left operand. The barrier makes the backward
     # pass copy the weights instead, which speeds up populations of small networks by a fifth.
     (weights, h), (d_weights, d_h) = primals, tangents
@@ -23,11 +25,3 @@ def _small_product_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Arra
     return weights @ h, d_weights @ h + jax.lax.dot_general(
         transposed, d_h, (((0,), (0,)), ((), ()))
     )
-
-
-def layer_product(weights: Array, h: Array) -> Array:
-    """`weights @ h`, for a layer's weights and its inputs laid out as (inputs, rows).
-
-    It is for the padded networks of a population: `jax.experimental.jet` fails on its custom rule.
-    """
-    return _small_product(weights, h) if weights.size <= _SMALL_LAYER else weights @ h

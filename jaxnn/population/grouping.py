@@ -17,6 +17,7 @@ import numpy as np
 from jaxnn.population.padding import Frame, Shape
 
 _MOST_SHAPES = 320  # merging takes cubic time, so beyond this the widths are rounded more coarsely
+_BRIEF_WORK = 0.4  # times the cost of a compilation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +106,8 @@ class Costs:
         return self.launch(counts) + lanes * self.member_step(counts)
 
     def is_brief(self, work: float) -> bool:
-        return bool(work < self.compilation * min(self.kernels, 2))
+        """Whether a hurried compilation saves more than its slower program then loses."""
+        return bool(work < _BRIEF_WORK * self.compilation)
 
     def one_by_one(self, reuse: float) -> bool:
         # Networks that trickle in would leave lanes empty, and a CPU pays for those.
