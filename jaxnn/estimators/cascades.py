@@ -54,7 +54,7 @@ class BaseCascade(Predictor):
     max_units: int = 30
     _: dataclasses.KW_ONLY
     n_candidates: int = 32
-    max_iter: int = 150
+    max_iter: int = 30
     tol: float = 1e-5
     alpha: float | str = "auto"
     early_stopping: bool = True

@@ -1,8 +1,10 @@
 """Cascade-correlation: a network that grows one unit at a time (Fahlman and Lebiere, 1990).
 
 A pool of candidates, each fed by the inputs and by all earlier units, is trained to follow the
-remaining error. The best is frozen into the network, and the outputs are trained anew. `fit` runs
-on the host; its one compiled step adds a unit, within room that is set aside at the start.
+remaining error. The best is frozen into the network, and the outputs are trained anew. A candidate
+is judged by the part of its output that the earlier signals cannot give, as in orthogonal least
+squares. `fit` runs on the host; its one compiled step adds a unit, within room that is set aside
+at the start.
 
 >>> from jaxnn import losses
 >>> x, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
@@ -16,9 +18,10 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import solve_triangular
 
 from jaxnn._runtime import batching, draws
-from jaxnn._runtime.arrays import pad_rows, round_up
+from jaxnn._runtime.arrays import pad_rows, product, round_up
 from jaxnn._runtime.compiling import BoundedJit
 from jaxnn._runtime.records import Array, Key, PyTree, record
 from jaxnn.core import checks, losses, tasks
@@ -29,6 +32,9 @@ from jaxnn.networks import graph
 from jaxnn.networks.graph import Graph
 
 _CANDIDATE_ROWS = 2048  # a candidate sees a sample of at most so many rows
+_MOST_WHITENED = 512  # signals; the cost grows as their cube
+_WHITENING_RIDGE = 1e-3
+_NOVELTY_ROWS = 60  # over the rows, a variance: a unit that adds less would fit their noise
 _FIRST_STEP, _LEAST_STEP, _MOST_STEP = 0.05, 1e-7, 1.0
 _ERROR_AND_SCORE: dict[Kind, tuple[Loss, Loss]] = {
     Kind.CLASSES: (losses.error_rate, losses.brier),
@@ -74,9 +80,44 @@ def _descend(loss: Callable[[Array], Array], weights: Array, epochs: Array) -> A
     return jax.lax.fori_loop(np.int32(0), epochs, epoch, start)[0]
 
 
-def _correlations(pool: Array, signals: Array, misses: Array) -> Array:
-    """S = sum over outputs of |sum over rows of V (E - mean E)|, for each candidate."""
-    return jnp.abs(jnp.tanh(pool @ signals) @ misses).sum(axis=1)
+def _whitened(signals: Array, shares: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """Uncorrelated signals, on which Rprop is quick; and the way from their weights to the raw."""
+    if len(signals) > _MOST_WHITENED:
+        return signals, lambda weights: weights
+    products = product(signals * shares[None], signals.T)
+    ridge = _WHITENING_RIDGE * jnp.maximum(jnp.diag(products), 1)
+    root = jnp.linalg.cholesky(products + jnp.diag(ridge))
+    whitener = solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True)
+    return product(whitener, signals), lambda weights: product(weights, whitener)
+
+
+def _penalty(weights: Array) -> Array:
+    return jnp.sum(weights[:, 1:] ** 2)  # the first is the bias
+
+
+def _best_candidate(
+    start: Array, signals: Array, residuals: Array, shares: Array, epochs: Array, decay: Array
+) -> Array:
+    """Trains a pool of candidates from `start`, and gives the weights of the best."""
+    white, as_raw = _whitened(signals, shares)
+    known = white[:1] if len(signals) > _MOST_WHITENED else white  # the first is the constant
+    weighted, first_inputs = known * shares[None], product(start, signals)
+    residuals -= product(weighted.T, product(known, residuals))
+    residuals /= jnp.abs(residuals).sum() + 1e-30
+    least_novelty = _NOVELTY_ROWS * jnp.sum(shares**2)
+
+    def correlations(change: Array) -> Array:
+        """S = sum over outputs of |sum over rows of V E|, over the deviation of V's new part."""
+        v = jnp.tanh(first_inputs + product(change, white))
+        novelty = product(v * v, shares) - jnp.sum(product(v, weighted.T) ** 2, axis=1)
+        covariances = jnp.abs(product(v, residuals)).sum(axis=1)
+        return covariances * jax.lax.rsqrt(jnp.maximum(novelty, 0) + least_novelty)
+
+    def cost(change: Array) -> Array:
+        return decay * _penalty(start + as_raw(change)) - correlations(change).sum()
+
+    change = _descend(cost, jnp.zeros_like(start), epochs)
+    return (start + as_raw(change))[correlations(change).argmax()]
 
 
 @BoundedJit
@@ -97,27 +138,26 @@ def _grow(
     def cost(predicted: Array) -> Array:
         return jnp.sum(shares * loss(predicted.T, y))
 
-    outputs = _descend(
-        lambda w: cost(w @ signals) + decay * jnp.sum(w[:, 1:] ** 2), outputs, epochs
+    (white, as_raw), earlier = _whitened(signals, shares), product(outputs, signals)
+    change = _descend(
+        lambda c: cost(earlier + product(c, white)) + decay * _penalty(outputs + as_raw(c)),
+        jnp.zeros_like(outputs),
+        epochs,
     )
-    predicted = outputs @ signals
-    seen, misses, counts = signals, jax.grad(cost)(predicted).T, shares
+    outputs += as_raw(change)
+    predicted = product(outputs, signals)
+    seen, residuals, counts = signals, jax.grad(cost)(predicted).T, shares
     if len(y) > _CANDIDATE_ROWS:
-        seen, misses, counts = batching.sample(key, (signals.T, misses, shares), _CANDIDATE_ROWS)
-        seen = seen.T
-    misses -= counts[:, None] / counts.sum() * misses.sum(axis=0, keepdims=True)
-    misses /= jnp.abs(misses).sum() + 1e-30
+        rows = signals.T, residuals, shares
+        seen, residuals, counts = batching.sample(key, rows, _CANDIDATE_ROWS)
+        seen, counts = seen.T, counts / (counts.sum() + 1e-30)
     is_used = jnp.arange(len(signals), dtype=np.int32)[None] < used
     start = jnp.where(is_used, draws.uniform(key, 1, (pool, len(signals))), 0).astype(signals.dtype)
     start *= jnp.minimum(1, 3 * used.astype(start.dtype) ** -0.5)
-    trained = _descend(
-        lambda w: decay * jnp.sum(w[:, 1:] ** 2) - _correlations(w, seen, misses).sum(),
-        start,
-        epochs,
-    )
-    unit = trained[_correlations(trained, seen, misses).argmax()]
+    unit = _best_candidate(start, seen, residuals, counts, epochs, decay)
     by_row = jnp.stack([each(predicted.T, y) for each in _ERROR_AND_SCORE.get(kind, (loss, loss))])
-    return signals.at[used].set(jnp.tanh(unit @ signals), mode="drop"), outputs, unit, by_row
+    signals = signals.at[used].set(jnp.tanh(product(unit, signals)), mode="drop")
+    return signals, outputs, unit, by_row
 
 
 def _as_graph(n_inputs: int, units: list[np.ndarray], outputs: np.ndarray) -> Graph:
@@ -142,7 +182,7 @@ def fit(
     units: int | None = None,
     target: float = 0.0,
     candidates: int = 32,
-    epochs: int = 150,
+    epochs: int = 30,
     decay: float = 0.003,
     n_outputs: int | None = None,
 ) -> Run:

@@ -26,6 +26,14 @@ def test_cascade_solves_the_two_spirals_and_stays_small_on_a_noisy_line():
     assert CascadeRegressor(random_state=0).fit(x, x[:, 0] + RNG.normal(size=250)).n_units_ <= 2
 
 
+def test_a_cascade_learns_as_well_from_columns_that_nearly_repeat():
+    causes, mixing = np.random.default_rng(0).normal(size=(2, 1500, 3))
+    y = np.sin(2 * causes[:, 0]) + causes[:, 1] * causes[:, 2]
+    x = causes @ (1 + mixing[:3] / 10)
+    model = CascadeRegressor(max_units=12, early_stopping=False, random_state=0)
+    assert model.fit(x[:1000], y[:1000]).score(x[1000:], y[1000:]) > 0.8
+
+
 def test_the_cascade_descends_by_the_published_rprop():
     # From 0 towards 0.15: steps of 0.05, 0.06 and 0.072 overshoot; a rest; then half a step back.
     path = [0.05, 0.11, 0.182, 0.182, 0.146]
