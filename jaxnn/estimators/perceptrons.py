@@ -17,7 +17,7 @@ from jaxnn.tabular import ensemble, recipe
 from jaxnn.tabular.problems import Problem
 from jaxnn.tabular.recipe import Recipe
 from jaxnn.tabular.targets import Numbers
-from jaxnn.training.epochs import History
+from jaxnn.training.run_state import History
 
 
 @parameters

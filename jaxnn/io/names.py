@@ -62,7 +62,7 @@ CLASSES = (
     | _in("jaxnn.core.packing", "backprop", "Layout")
     | _in("jaxnn.training.optimizers", "backprop", "Optimizer")
     | _in("jaxnn.training.descent", "backprop", "State")
-    | _in("jaxnn.training.epochs", "backprop", "Run Best Limits History")
+    | _in("jaxnn.training.run_state", "backprop", "Run Best Limits History")
     | _in("jaxnn.search.genes", "genetic", "Choice Integer Real")
     | _in("jaxnn.search.evolution", "genetic", "State")
     | _in("jaxnn.search.results", "genetic", "Result Trial")

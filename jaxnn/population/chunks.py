@@ -17,8 +17,9 @@ from jaxnn._runtime.records import Array, PyTree
 from jaxnn.population.jobs import Member
 from jaxnn.population.padding import Template
 from jaxnn.population.solvers import Solver
-from jaxnn.training import epochs as loop
-from jaxnn.training.epochs import Log, Part, Run
+from jaxnn.training import run_state
+from jaxnn.training.epochs import Part
+from jaxnn.training.run_state import Log, Run
 
 SEGMENT_EPOCHS = 64  # the most that one call runs
 
@@ -52,7 +53,7 @@ def _with_layout(run: Run, layout: Any, frozen: tuple[Array, ...]) -> Run:
 
 def kind(run: Run, paddable: bool) -> Hashable:
     """Equal for runs that can be stacked."""
-    run = loop.without_history(run)
+    run = run_state.without_history(run)
     leaves, tree = jax.tree.flatten(_with_layout(run, None, ()) if paddable else run)
     return tree, tuple((np.ndim(x) if paddable else np.shape(x), dtype_in_jax(x)) for x in leaves)
 
@@ -87,7 +88,7 @@ class Chunk:
         return xp.array([*values, *values[:1] * (self.lanes - len(values))])
 
     def _stack_run(self) -> Run:
-        runs = [loop.without_history(member.job.run) for member in self.members]
+        runs = [run_state.without_history(member.job.run) for member in self.members]
         columns = zip(*map(jax.tree.leaves, runs), strict=True)
         tree: Any = jax.tree.structure(runs[0])
         template = self.template
@@ -140,8 +141,10 @@ class Chunk:
             if self.template is not None:
                 leaves = [x[self._places[lane]] if _is_packed(x, size) else x for x in leaves]
             before = member.job.run
-            after = jax.tree.unflatten(jax.tree.structure(loop.without_history(before)), leaves)
+            after = jax.tree.unflatten(
+                jax.tree.structure(run_state.without_history(before)), leaves
+            )
             own = Log(table[lane, : after.epochs - before.epochs], log.aux)
-            runs.append(loop.with_history(after, before.history, own))
+            runs.append(run_state.with_history(after, before.history, own))
         self.__dict__.pop("_places", None)
         return runs

@@ -24,7 +24,8 @@ from jaxnn.population.jobs import Job, Resources
 from jaxnn.population.planning import Planner
 from jaxnn.population.solvers import BACKPROP, Solver
 from jaxnn.training import epochs as loop
-from jaxnn.training.epochs import Log, Run
+from jaxnn.training import run_state
+from jaxnn.training.run_state import Log, Run
 
 _SEGMENT_COST = 3e5  # microseconds of counted work between looks at the clock and at Ctrl-C
 
@@ -227,7 +228,7 @@ class Executor:
                 run, train, *_ = chunk.first_alone().arguments(*self._data_on(self._local[0]))
                 structures[chunk.program] = loop.aux_structure(run.state, train)
             for number in (member.number for member in chunk.members):
-                runs[number] = loop.with_aux(runs[number], structures[chunk.program])
+                runs[number] = run_state.with_aux(runs[number], structures[chunk.program])
                 numbers.append(number)
                 trained_here.append(runs[number] if device in self._local else None)
         shared = placement.share_trees(trained_here, [runs[number] for number in numbers])

@@ -14,9 +14,9 @@ from jaxnn.population import members
 from jaxnn.population.executor import Executor
 from jaxnn.population.jobs import Job
 from jaxnn.population.solvers import BACKPROP, Solver
-from jaxnn.training import diagnosis, whole
+from jaxnn.training import diagnosis, run_state, whole
 from jaxnn.training import epochs as loop
-from jaxnn.training.epochs import Run
+from jaxnn.training.run_state import Run
 
 
 def _for_each(value: Any, count: int, name: str) -> list[Any]:
@@ -220,7 +220,7 @@ def resume(
         _row_numbers(valid_rows, count, n_valid_rows, "valid_rows"),
         strict=True,
     ):
-        loop.check_resumable(run, valid is not None or valid_rows is not None, more)
+        run_state.check_resumable(run, valid is not None or valid_rows is not None, more)
         jobs.append(Job(run, int(run.epochs) + more, *details))
     executor = Executor(table, valid, solver=solver, devices=devices)
     with ProgressBar(progress, "Training") as bar:

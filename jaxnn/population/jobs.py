@@ -7,7 +7,8 @@ from jaxnn._runtime.records import PyTree
 from jaxnn.core.activations import Activation
 from jaxnn.population.grouping import Group, Machine
 from jaxnn.population.padding import Frame, Shape
-from jaxnn.training.epochs import Part, Run
+from jaxnn.training.epochs import Part
+from jaxnn.training.run_state import Run
 
 
 @dataclasses.dataclass(frozen=True)

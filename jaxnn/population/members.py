@@ -11,7 +11,7 @@ from jaxnn._runtime.records import PyTree, is_array, reveal
 from jaxnn.core import packing
 from jaxnn.core.status import Status
 from jaxnn.networks.mlp import MLP
-from jaxnn.training.epochs import Run
+from jaxnn.training.run_state import Run
 
 
 def on_host(tree: PyTree) -> PyTree:

@@ -17,9 +17,10 @@ from jaxnn.population import grouping, placement
 from jaxnn.population.grouping import Counts, Group, Machine
 from jaxnn.population.jobs import Family, Resources
 from jaxnn.population.padding import Shape
-from jaxnn.training import descent, marquardt
+from jaxnn.training import descent, marquardt, run_state
 from jaxnn.training import epochs as loop
-from jaxnn.training.epochs import Log, Part, Run
+from jaxnn.training.epochs import Part
+from jaxnn.training.run_state import Log, Run
 
 _ROUNDED_ROWS = 2**16  # up to here, copying the data costs less than compiling for its length
 _NORMAL_EQUATIONS_COST = 3e-5  # microseconds for a multiply-add in float64
@@ -98,7 +99,7 @@ class Backprop(Solver):
         names = ("batch_size", "shuffle", "patience", "target", "tolerance")
         looping = {name: settings.pop(name) for name in names if name in settings}
         settings.setdefault("flat_limit", np.inf)
-        return loop.start(descent.init(key, params, **settings), validated, **looping)
+        return run_state.start(descent.init(key, params, **settings), validated, **looping)
 
     def run_epochs(
         self, run: Run, train: Part, valid: Part | None, epochs: Array, room: int
@@ -182,7 +183,7 @@ class Marquardt(Solver):
         settings.setdefault("bayesian", self.bayesian)
         with self.precision():
             state = marquardt.init(params, dtype=np.float64, **settings)
-            return loop.start(state, validated, None, False, **stopping)
+            return run_state.start(state, validated, None, False, **stopping)
 
     def run_epochs(
         self, run: Run, train: Part, valid: Part | None, epochs: Array, room: int

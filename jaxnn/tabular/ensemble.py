@@ -31,7 +31,7 @@ from jaxnn.networks.mlp import MLP
 from jaxnn.population.solvers import BACKPROP, Marquardt, Solver
 from jaxnn.tabular import averaging, holdout, problems, recipe
 from jaxnn.tabular.recipe import Recipe, Task
-from jaxnn.training.epochs import History, Run
+from jaxnn.training.run_state import History, Run
 
 __all__ = ["Ensemble", "Settings", "apply", "fit"]
 

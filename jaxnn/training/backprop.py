@@ -25,9 +25,10 @@ from jaxnn._runtime.records import Key, PyTree, hide
 from jaxnn.core.losses import Objective
 from jaxnn.core.status import Status
 from jaxnn.training import epochs as loop
-from jaxnn.training import whole
+from jaxnn.training import run_state, whole
 from jaxnn.training.descent import Info, State, init, step
-from jaxnn.training.epochs import History, Part, Run
+from jaxnn.training.epochs import Part
+from jaxnn.training.run_state import History, Run
 
 __all__ = ["History", "Info", "Run", "State", "Status", "fit", "init", "resume", "step"]
 
@@ -82,12 +83,14 @@ def fit(
     3.0
     """
     state = init(key, params, **settings)
-    run = loop.start(state, valid is not None, batch_size, shuffle, patience, target, tolerance)
+    run = run_state.start(
+        state, valid is not None, batch_size, shuffle, patience, target, tolerance
+    )
     return resume(run, objective, data, valid=valid, score=score, epochs=epochs)
 
 
 @BoundedJit
-def _run_epochs(*arguments: PyTree, room: int) -> tuple[Run, loop.Log]:
+def _run_epochs(*arguments: PyTree, room: int) -> tuple[Run, run_state.Log]:
     return meshes.with_auto_axes(functools.partial(loop.run_epochs, room=room), *arguments)
 
 
@@ -114,12 +117,12 @@ def resume(
     epochs: int = 100,
 ) -> Run:
     """Continues `run` for `epochs` more, exactly as if it had never paused."""
-    loop.check_resumable(run, valid is not None, epochs)
+    run_state.check_resumable(run, valid is not None, epochs)
     train = _part(objective, data, "data", run, run.batch_size)
     if valid is not None:
         score = score or loop.default_score(objective)
         valid = _part(score, valid, "valid", run, loop.VALID_BATCH)
-    is_fixed = is_transformed() and not loop.may_stop_early(run.limits)
+    is_fixed = is_transformed() and not run_state.may_stop_early(run.limits)
     later = loop.continued(_run_epochs, run, epochs, train, valid, fixed_length=is_fixed)
     loop.check_data(run, later, train, valid)
     return later

@@ -26,9 +26,9 @@ from jaxnn._runtime.records import Array, PyTree, is_traced, record, static
 from jaxnn.core import checks, packing
 from jaxnn.core.packing import Layout
 from jaxnn.core.status import Status
-from jaxnn.training import descent, diagnosis, jacobians
+from jaxnn.training import descent, diagnosis, jacobians, run_state
 from jaxnn.training import epochs as loop
-from jaxnn.training.epochs import Log, Run
+from jaxnn.training.run_state import Log, Run
 
 Apply = Callable[[PyTree, PyTree], Array]
 
@@ -205,7 +205,7 @@ def run_epochs(
             problem = jacobians.as_problem(valid, score.dtype)
             score = jacobians.squared_error(_predictor(apply, state), state.weights, problem)
             score /= problem[2].sum()
-        run = loop.judge(run, state, info.loss, info.loss, score, score)
+        run = run_state.judge(run, state, info.loss, info.loss, score, score)
         is_stuck = ~info.moved & (run.status == Status.EPOCH_LIMIT.value)
         status = jnp.where(is_stuck, np.int32(Status.STALLED), run.status)
         return dataclasses.replace(run, status=status), jnp.stack([info.loss, score, score])
@@ -243,7 +243,7 @@ def fit(
         ValueError: if a NaN, an infinity or a negative weight in data that are not traced would
             spoil the error.
     """
-    run = loop.start(
+    run = run_state.start(
         init(params, **settings), valid is not None, None, False, patience, target, tolerance
     )
     return resume(run, apply, data, valid=valid, epochs=epochs)
@@ -251,7 +251,7 @@ def fit(
 
 def resume(run: Run, apply: Apply, data: PyTree, *, valid: PyTree = None, epochs: int = 100) -> Run:
     """Continues `run` for `epochs` more, exactly as if it had never paused."""
-    loop.check_resumable(run, valid is not None, epochs)
+    run_state.check_resumable(run, valid is not None, epochs)
     data, valid = batching.as_data(data)[0], valid and batching.as_data(valid, "valid")[0]
     _check_data(apply, run.state, data, "data")
     if valid is not None:

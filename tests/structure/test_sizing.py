@@ -27,11 +27,11 @@ def test_cascade_solves_the_two_spirals_and_stays_small_on_a_noisy_line():
 
 
 def test_a_cascade_learns_as_well_from_columns_that_nearly_repeat():
-    causes, mixing = np.random.default_rng(0).normal(size=(2, 1500, 3))
+    causes = np.random.default_rng(0).normal(size=(1500, 3))
     y = np.sin(2 * causes[:, 0]) + causes[:, 1] * causes[:, 2]
-    x = causes @ (1 + mixing[:3] / 10)
+    x = causes @ (1 + np.eye(3) / 3)
     model = CascadeRegressor(max_units=12, early_stopping=False, random_state=0)
-    assert model.fit(x[:1000], y[:1000]).score(x[1000:], y[1000:]) > 0.8
+    assert model.fit(x[:1000], y[:1000]).score(x[1000:], y[1000:]) > 0.9
 
 
 def test_the_cascade_descends_by_the_published_rprop():

@@ -192,3 +192,14 @@ def test_a_run_prints_in_a_few_lines():
     assert text.count("\n") == 2 and "EPOCH_LIMIT, epochs=2" in text and "21 trained" in text
     stacked = jax.tree.map(lambda leaf: np.stack([leaf] * 3), run)
     assert "epochs=<3 values>" in repr(stacked) and "Run(" in repr(jax.eval_shape(lambda: run))
+
+
+def test_vmapped_fits_share_their_data():
+    data = np.zeros((20_000, 50), "f"), np.zeros(20_000, "f")
+    net = mlp.init(KEY, (50, 2, 1))
+
+    def fit(rate, data):
+        return backprop.fit(KEY, REGRESSION, net, data, rate=rate, epochs=3).params
+
+    compiled = jax.jit(jax.vmap(fit, (0, None))).lower(np.ones(16, "f"), data).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 2 * data[0].nbytes
