@@ -101,6 +101,7 @@ def draw(
     Returns:
         Weights of that shape, and a bias for each unit.
 
+    >>> import jax
     >>> draw(jax.nn.initializers.ones, jax.random.key(0), 0, (1, 2), "relu", "float32")[0].tolist()
     [[1.0, 1.0]]
     """

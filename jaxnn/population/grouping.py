@@ -105,9 +105,11 @@ class Costs:
     def chunk_step(self, counts: Counts, lanes: np.ndarray | int) -> np.ndarray:
         return self.launch(counts) + lanes * self.member_step(counts)
 
-    def is_brief(self, work: float) -> bool:
+    def is_brief(self, work: float, reuse: float) -> bool:
         """Whether a hurried compilation saves more than its slower program then loses."""
-        return bool(work < _BRIEF_WORK * self.compilation)
+        # Work that is only expected may be cut off by a deadline, so it justifies less waiting.
+        share = min(self.kernels, 2) if reuse > 1 else _BRIEF_WORK
+        return bool(work < share * self.compilation)
 
     def one_by_one(self, reuse: float) -> bool:
         # Networks that trickle in would leave lanes empty, and a CPU pays for those.
@@ -214,7 +216,7 @@ def plan(
         if number not in groups:
             chunks = -(-least_chunks * size // len(needs))
             lanes = costs.lanes(_count(frame, options[number]), int(size), chunks, reuse)
-            brief = costs.is_brief(table[number][choice == number].sum())
+            brief = costs.is_brief(table[number][choice == number].sum(), reuse)
             groups[number] = Group(_as_shape(options[number]), int(lanes), brief)
     return [groups[number] for number in choice]
 

@@ -141,7 +141,7 @@ class Backprop(Solver):
         counts = _counts(family, None)
         lanes = costs.lanes(counts, len(members), least_chunks, reuse)
         work = costs.chunk_step(counts, lanes) / lanes * steps.sum() * reuse
-        return [Group(None, lanes, costs.is_brief(work))] * len(members)
+        return [Group(None, lanes, costs.is_brief(work, reuse))] * len(members)
 
     def epoch_cost(self, family: Family, group: Group, machine: Machine) -> float:
         step = self._costs(family, machine).chunk_step(_counts(family, group.shape), group.lanes)
