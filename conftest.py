@@ -1,10 +1,13 @@
 """Strict settings for every test and for the examples in docstrings and docs."""
 
+import os
 import signal
 
 import jax
 import pytest
 
+# For pytest's workers and the examples: with a core each, BLAS threads would only fight.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_numpy_dtype_promotion", "strict")

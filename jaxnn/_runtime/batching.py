@@ -1,7 +1,7 @@
 """Which rows make an epoch, in what order, and the loop over their batches."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,6 @@ import numpy as np
 from jaxnn._runtime import draws, meshes
 from jaxnn._runtime.arrays import as_array, round_up
 from jaxnn._runtime.records import Array, Key, PyTree, record, static
-
-Carry = TypeVar("Carry")
 
 _SHUFFLE_ROUNDS = 8
 
@@ -118,7 +116,7 @@ def shuffled(key: Key, count: Array, slots: int) -> Array:
     return jax.lax.scan(swap_or_not, start, (secrets, pivots), unroll=True)[0]
 
 
-def sweep(
+def sweep[Carry](
     visit: Callable[[Carry, PyTree, Array | None], Carry],
     carry: Carry,
     data: PyTree,

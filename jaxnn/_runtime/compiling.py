@@ -1,6 +1,5 @@
 """`jit` with a bounded memory, and the options under which a CPU compiles."""
 
-import contextlib
 import enum
 import functools
 import math
@@ -25,15 +24,13 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
 }
 _UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
-_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False}
 
 
 class Effort(enum.Enum):
     """How hard a CPU's compiler works on a program."""
 
     FULL = enum.auto()
-    BRIEF = enum.auto()  # compiles in a third of the time, and runs up to twice as long
-    LEAST = enum.auto()  # compiles in a sixth of the time, and runs up to ten times as long
+    LEAST = enum.auto()  # compiles sooner, and runs up to ten times as long
 
 
 @functools.cache
@@ -62,20 +59,19 @@ def signature(tree: PyTree) -> Hashable:
 
 @functools.cache
 def cpu_options(effort: Effort) -> dict[str, Any]:
-    """The wishes above that this XLA knows. Its options come and go, and are only for speed."""
-    lowered = jax.jit(lambda x: x).lower(np.int32(0))
-    usual = _CPU_OPTIONS | _UNOPTIMISED if effort is Effort.LEAST else _CPU_OPTIONS
-    for options in [usual] if effort is Effort.FULL else [usual | _OLD_EMITTERS, usual]:
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
-            lowered.compile(options)
-            return options
-    return {}
+    """The wishes above, if this XLA knows them. Its options come and go, and are only for speed."""
+    options = _CPU_OPTIONS | _UNOPTIMISED if effort is Effort.LEAST else _CPU_OPTIONS
+    try:
+        jax.jit(lambda x: x).lower(np.int32(0)).compile(options)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
 
 
 class BoundedJit:
     """Like `jax.jit`, but only the latest programs are kept, where JAX would keep thousands.
 
-    Arguments passed by keyword are static. A program for small arrays is compiled in a hurry.
+    Arguments passed by keyword are static. A program for small arrays keeps to one core.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -88,8 +84,8 @@ class BoundedJit:
                 return function(*arguments, **static)
 
             is_small = sum(math.prod(shape) for shape, _ in signature[1]) <= _SMALL_NUMBERS
-            hurries = is_outermost and is_small and jax.default_backend() == "cpu"
-            return jax.jit(program, compiler_options=cpu_options(Effort.BRIEF) if hurries else None)
+            is_tuned = is_outermost and is_small and jax.default_backend() == "cpu"
+            return jax.jit(program, compiler_options=cpu_options(Effort.FULL) if is_tuned else None)
 
         self._programs = functools.lru_cache(maxsize=KEPT_PROGRAMS)(new_program)
 

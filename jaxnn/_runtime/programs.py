@@ -34,7 +34,7 @@ def _compiler(lowered: Any, options: dict[str, Any]) -> Callable[[], Any]:
 
 
 def prepare(
-    function: Callable[..., Any], arguments: PyTree, device: Any, effort: Effort
+    function: Callable[..., Any], arguments: PyTree, device: Any, effort: Effort = Effort.FULL
 ) -> Callable[[], Any]:
     """Gives a function that returns the executable of `function`, compiling on its first call.
 

@@ -1,7 +1,7 @@
 """Frozen dataclasses that are pytrees, and the wrapper that carries non-arrays through `jit`."""
 
 import dataclasses
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import numpy as np
@@ -10,8 +10,6 @@ PyTree = Any
 Array = Any  # JAX's, or NumPy's on the host
 Key = Any  # typed, or the raw words of one
 
-T = TypeVar("T")
-
 
 def static(**options: Any) -> Any:
     """Marks a record's field as part of its structure, so that changing it compiles again."""
@@ -19,7 +17,7 @@ def static(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
-def record(cls: type[T]) -> type[T]:
+def record[T](cls: type[T]) -> type[T]:
     """Makes `cls` a frozen dataclass whose fields, `static` ones aside, are pytree children."""
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 

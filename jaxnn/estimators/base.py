@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform
 
 import jax
 import numpy as np
@@ -21,13 +21,11 @@ from jaxnn.tabular.encoding import TableEncoder
 from jaxnn.tabular.examples import Examples
 from jaxnn.tabular.targets import Target
 
-T = TypeVar("T")
-
 _PREDICTED_ROWS = 2**14  # bounds the memory that the outputs of many members take
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
-def parameters(cls: type[T]) -> type[T]:
+def parameters[T](cls: type[T]) -> type[T]:
     """Writes the `__init__` that scikit-learn asks for, from the class's annotated defaults."""
     return dataclasses.dataclass(eq=False, repr=False)(cls)
 

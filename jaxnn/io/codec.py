@@ -133,7 +133,8 @@ class Encoder:
         fields, node = dict(vars(model)), {}
         if fields.pop(_REQUESTS, None) is not None:
             routing = vars(model.get_metadata_routing()).items()
-            node["requests"] = {name: it.requests for name, it in routing if name != "owner"}
+            methods = ((name, it) for name, it in routing if hasattr(it, "add_request"))
+            node["requests"] = {name: it.requests for name, it in methods}
         was_in_estimator, self._in_estimator = self._in_estimator, True
         for name, value in fields.items():
             try:

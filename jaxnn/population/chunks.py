@@ -66,7 +66,6 @@ class Chunk:
     lanes: int
     template: Template | None
     epoch_cost: float
-    brief: bool
     program: Hashable = None  # equal for chunks that share one
 
     @property

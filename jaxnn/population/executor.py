@@ -13,7 +13,6 @@ import numpy as np
 
 from jaxnn._runtime import forks, programs
 from jaxnn._runtime.arrays import pad_rows
-from jaxnn._runtime.compiling import Effort
 from jaxnn._runtime.records import PyTree
 from jaxnn.core.activations import Activation
 from jaxnn.core.status import Status
@@ -188,8 +187,7 @@ class Executor:
                 if not should_stop():
                     queue, device = queues[name], name[1]
                     arguments = self.solver, *queue[0].arguments(*self._data_on(device))
-                    effort = Effort.BRIEF if queue[0].brief else Effort.FULL
-                    program = programs.prepare(chunks.train, arguments, device, effort)
+                    program = programs.prepare(chunks.train, arguments, device)
                     drains.append((queue, device, program))
                     tasks.append(pools[device].submit(drain, *drains[-1]))
             tasks += [pools[work[1]].submit(drain, *work) for work in drains * (threads - 1)]

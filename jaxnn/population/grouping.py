@@ -17,7 +17,6 @@ import numpy as np
 from jaxnn.population.padding import Frame, Shape
 
 _MOST_SHAPES = 320  # merging takes cubic time, so beyond this the widths are rounded more coarsely
-_BRIEF_WORK = 0.4  # times the cost of a compilation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,16 +55,10 @@ class Counts(NamedTuple):
 
 
 class Group(NamedTuple):
-    """A padded shape, or None for members that are not padded; and its program.
-
-    Attributes:
-        lanes: how many members one call trains.
-        brief: whether it has so little to do that compiling it quickly matters more than its speed.
-    """
+    """A padded shape, or None for members that are not padded; and how many one call trains."""
 
     shape: Shape | None
     lanes: int
-    brief: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,12 +97,6 @@ class Costs:
 
     def chunk_step(self, counts: Counts, lanes: np.ndarray | int) -> np.ndarray:
         return self.launch(counts) + lanes * self.member_step(counts)
-
-    def is_brief(self, work: float, reuse: float) -> bool:
-        """Whether a hurried compilation saves more than its slower program then loses."""
-        # Work that is only expected may be cut off by a deadline, so it justifies less waiting.
-        share = min(self.kernels, 2) if reuse > 1 else _BRIEF_WORK
-        return bool(work < share * self.compilation)
 
     def one_by_one(self, reuse: float) -> bool:
         # Networks that trickle in would leave lanes empty, and a CPU pays for those.
@@ -216,8 +203,7 @@ def plan(
         if number not in groups:
             chunks = -(-least_chunks * size // len(needs))
             lanes = costs.lanes(_count(frame, options[number]), int(size), chunks, reuse)
-            brief = costs.is_brief(table[number][choice == number].sum(), reuse)
-            groups[number] = Group(_as_shape(options[number]), int(lanes), brief)
+            groups[number] = Group(_as_shape(options[number]), int(lanes))
     return [groups[number] for number in choice]
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from concurrent import futures
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import joblib
@@ -20,8 +20,6 @@ from jaxnn._runtime.records import PyTree
 from jaxnn.population import grouping
 
 _ASSUMED_MEMORY = 16 * 2**30
-
-T = TypeVar("T")
 
 
 def default_devices() -> list[Any]:
@@ -82,7 +80,7 @@ def assign(chunks: Sequence[tuple[Hashable, float]], devices: int, compilation: 
     return places
 
 
-def run_each(
+def run_each[T](
     work: Callable[[T, Any, Callable[[], bool]], None],
     items: Sequence[T],
     devices: Sequence[Any],

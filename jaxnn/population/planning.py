@@ -104,11 +104,11 @@ class Planner:
             template = None
             if family.frame and group.shape:
                 template = padding.template(family.frame, group.shape, family.activations)
-            whole = Chunk(members, group.lanes, template, 0.0, group.brief)
+            whole = Chunk(members, group.lanes, template, 0.0)
             lanes = self._lanes_in_memory(whole, resources.machine)
             cost = self.solver.epoch_cost(family, group._replace(lanes=lanes), resources.machine)
             made[group] = [
-                Chunk(members[start : start + lanes], lanes, template, cost, group.brief)
+                Chunk(members[start : start + lanes], lanes, template, cost)
                 for start in range(0, len(members), lanes)
             ]
         return made

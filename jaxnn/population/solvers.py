@@ -138,10 +138,8 @@ class Backprop(Solver):
         if family.frame is not None:
             shapes = [member.shape for member in members if member.shape]
             return grouping.plan(costs, family.frame, shapes, steps, known, least_chunks, reuse)
-        counts = _counts(family, None)
-        lanes = costs.lanes(counts, len(members), least_chunks, reuse)
-        work = costs.chunk_step(counts, lanes) / lanes * steps.sum() * reuse
-        return [Group(None, lanes, costs.is_brief(work, reuse))] * len(members)
+        lanes = costs.lanes(_counts(family, None), len(members), least_chunks, reuse)
+        return [Group(None, lanes)] * len(members)
 
     def epoch_cost(self, family: Family, group: Group, machine: Machine) -> float:
         step = self._costs(family, machine).chunk_step(_counts(family, group.shape), group.lanes)
@@ -221,15 +219,7 @@ class Marquardt(Solver):
         shapes = [member.shape for member in family.members]
         if resources.reuse > 1 or len(set(shapes)) > 1:
             shapes = [shape and _roomy(shape) for shape in shapes]
-        groups = {group.shape: group for group in resources.known}
-        for shape in set(shapes) - set(groups):
-            epochs = sum(
-                m.epochs for m, s in zip(family.members, shapes, strict=True) if s == shape
-            )
-            cost = self.epoch_cost(family, Group(shape, 1, False), resources.machine)
-            is_brief = cost * epochs * resources.reuse < resources.machine.compilation
-            groups[shape] = Group(shape, 1, is_brief)
-        return [groups[shape] for shape in shapes]
+        return [Group(shape, 1) for shape in shapes]
 
     def epoch_cost(self, family: Family, group: Group, machine: Machine) -> float:
         weights = float(_counts(family, group.shape).weights)

@@ -137,7 +137,7 @@ class Nursery:
         limits = Limits(*np.ones(3 if has_own_size else 1, np.float32))
         example = _conceptions([Child(key, canvas, limits)], self._lanes[canvas])
         arguments = example.parent, example.limits, self._plan(key, canvas), school
-        educating = programs.prepare(educate, arguments, device, Effort.FULL)
+        educating = programs.prepare(educate, arguments, device)
         # The operators run once for a thousand steps of training.
         conceiving = programs.prepare(conceive, (example, school), device, Effort.LEAST)
         threading.Thread(target=lambda: (conceiving(), educating())).start()

@@ -2,16 +2,13 @@
 
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def warn() -> None:
     warnings.warn("Interrupted: the search returns what it had finished.", stacklevel=3)
 
 
-def complete(step: Callable[[], T]) -> tuple[T, bool]:
+def complete[T](step: Callable[[], T]) -> tuple[T, bool]:
     """The result of a short step that the search cannot do without, and whether Ctrl-C came in it.
 
     The step is then run again. A second Ctrl-C is not caught.

@@ -46,7 +46,7 @@ def as_sections(progress: Progress) -> dict[str, Any]:
         "evolution": {name: getattr(progress.evolution, name) for name in _NUMBERS},
         "trials": trials,
         "marks": progress.marks,
-        "groups": [(*g.shape, g.lanes, g.brief) for g in progress.groups if g.shape],
+        "groups": [(*g.shape, g.lanes) for g in progress.groups if g.shape],
     }
 
 
@@ -68,6 +68,6 @@ def from_sections(sections: dict[str, Any], start: Progress, space: Space) -> Pr
         )
         trials.append(Trial(**fields | {"candidate": candidate, "networks": networks}))
     groups = tuple(
-        Group(Shape(waves, widths), *rest) for waves, widths, *rest in sections["groups"]
+        Group(Shape(waves, widths), lanes) for waves, widths, lanes, *_ in sections["groups"]
     )
     return Progress(state, tuple(trials), sections["marks"], groups)

@@ -35,7 +35,7 @@ def usual_range(values: np.ndarray) -> tuple[float, float]:
     def count_wild(jumps: np.ndarray, beyond: np.ndarray) -> int:
         is_wide = jumps > np.where(beyond <= _RARE_SHARE, _RARE_JUMP, _CODE_JUMP)
         is_rounding = (_ROUNDING_JUMPS[0] < jumps) & (jumps < _ROUNDING_JUMPS[1])
-        return np.flatnonzero(is_wide & ~is_rounding & (beyond < 0.5)).max(initial=-1) + 1
+        return int(np.flatnonzero(is_wide & ~is_rounding & (beyond < 0.5)).max(initial=-1)) + 1
 
     first = count_wild(jumps[:low_tail], below[:low_tail])
     last = count_wild(jumps[::-1][:high_tail], above[:high_tail])

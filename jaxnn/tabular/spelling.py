@@ -103,7 +103,8 @@ def may_start_with_year(texts: Sequence[str]) -> bool:
     if not all(match and len(match[1]) == len(match[4]) == 2 for match in found):
         return False
     first, month, last = np.array([match.group(1, 3, 4) for match in found if match], int).T
-    return month.max() <= 12 and 0 < last.min() <= last.max() <= 31 and np.ptp(first) < np.ptp(last)
+    are_dates = month.max() <= 12 and 0 < last.min() <= last.max() <= 31
+    return bool(are_dates and np.ptp(first) < np.ptp(last))
 
 
 def day_orders(texts: Sequence[str]) -> set[bool] | None:

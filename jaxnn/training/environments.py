@@ -12,7 +12,7 @@ from jaxnn._runtime.arrays import as_floats
 from jaxnn._runtime.records import Array, Key, PyTree, record
 
 _DEGREE = np.pi / 180
-_CUTS = (
+_CUTS: tuple[Any, ...] = (
     (-0.8, 0.8),
     (-0.5, 0.5),
     np.array([-6, -1, 0, 1, 6]) * _DEGREE,

@@ -55,7 +55,7 @@ def test_the_report_is_scikit_learns_in_any_order_of_columns(model):
     given, y = curves(60, 1)
     y.iloc[:20] = ~y.iloc[:20]
     report = model.report(given, y.iloc[:, ::-1])
-    expected = metrics.precision_recall_fscore_support(y, model.predict(given))
+    expected = metrics.precision_recall_fscore_support(y, model.predict(given), average=None)
     np.testing.assert_allclose(
         [report[name] for name in ("precision", "recall", "f1", "support")], expected
     )
