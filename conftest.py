@@ -20,6 +20,22 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 
 
+# These train for long enough to repay an optimised program. The rest spend their time compiling.
+_TRAIN_LONG = (
+    "test_awkward_tables", "test_classifier", "test_cognitrons", "test_connections",
+    "test_distributed", "test_dynamic", "test_learning", "test_maps", "test_memories",
+    "test_package", "test_reinforcement", "test_searches", "test_sizing",
+)  # fmt: skip
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_compilation(request):
+    name = request.path.stem
+    is_quick = name.startswith("test_") and name not in _TRAIN_LONG
+    jax.config.update("jax_disable_most_optimizations", is_quick)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_quick)  # for subprocesses
+
+
 @pytest.fixture
 def compilations():
     """A list that gains an entry whenever XLA compiles."""

@@ -23,14 +23,22 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
 }
-_UNOPTIMISED: dict[str, Any] = {"xla_backend_optimization_level": 0}
+_UNOPTIMISED: dict[str, Any] = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_prefer_vector_width": 128,
+}
 
 
 class Effort(enum.Enum):
     """How hard a CPU's compiler works on a program."""
 
     FULL = enum.auto()
-    LEAST = enum.auto()  # compiles sooner, and runs up to ten times as long
+    LEAST = enum.auto()  # compiles in 60% of the time, and runs up to ten times as long
+
+
+def usual_effort() -> Effort:
+    """`FULL`, unless the user has told JAX to spare its optimisations."""
+    return Effort.LEAST if jax.config.read("jax_disable_most_optimizations") else Effort.FULL
 
 
 @functools.cache
@@ -85,7 +93,9 @@ class BoundedJit:
 
             is_small = sum(math.prod(shape) for shape, _ in signature[1]) <= _SMALL_NUMBERS
             is_tuned = is_outermost and is_small and jax.default_backend() == "cpu"
-            return jax.jit(program, compiler_options=cpu_options(Effort.FULL) if is_tuned else None)
+            return jax.jit(
+                program, compiler_options=cpu_options(usual_effort()) if is_tuned else None
+            )
 
         self._programs = functools.lru_cache(maxsize=KEPT_PROGRAMS)(new_program)
 

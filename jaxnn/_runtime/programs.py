@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from jaxnn._runtime import forks
-from jaxnn._runtime.compiling import KEPT_PROGRAMS, Effort, cpu_options, signature
+from jaxnn._runtime.compiling import KEPT_PROGRAMS, Effort, cpu_options, signature, usual_effort
 from jaxnn._runtime.records import PyTree
 
 
@@ -34,13 +34,14 @@ def _compiler(lowered: Any, options: dict[str, Any]) -> Callable[[], Any]:
 
 
 def prepare(
-    function: Callable[..., Any], arguments: PyTree, device: Any, effort: Effort = Effort.FULL
+    function: Callable[..., Any], arguments: PyTree, device: Any, effort: Effort | None = None
 ) -> Callable[[], Any]:
     """Gives a function that returns the executable of `function`, compiling on its first call.
 
     Tracing happens here, where the caller's JAX settings hold; any thread may do the compiling.
     """
     forks.check()
+    effort = effort or usual_effort()
     settings = setting("jax_enable_x64"), setting("jax_default_matmul_precision")
     jitted, compilers = _entry(function, (signature(arguments), settings, effort))
     if device not in compilers:

@@ -126,7 +126,7 @@ def partition(
     if not trained:
         raise ValueError("There is nothing to train: params has no unfrozen floating-point array.")
     dtype = dtype or float_type(*trained)
-    given = [jax.dtypes.canonicalize_dtype(x.dtype) for x in trained]
+    given: list[Any] = [jax.dtypes.canonicalize_dtype(x.dtype) for x in trained]
     dtypes = tuple(t.name for t in given) if any(t != dtype for t in given) else None
     trained = [x if x.dtype == dtype else x.astype(dtype) for x in trained]
     flat = sum(x.size for x in trained) <= flat_up_to

@@ -199,7 +199,7 @@ def judge(run: Run, state: Any, loss: Array, first_loss: Array, score: Array, er
         (Status.TARGET_REACHED, score <= limits.target),
         (Status.DIVERGED, diverged),
     ):
-        status = jnp.where(applies, np.int32(code), status)  # type: ignore[assignment]
+        status = jnp.where(applies, np.int32(code), status)
     limits = dataclasses.replace(limits, mark=mark, waited=waited, first_loss=first_loss)
     return dataclasses.replace(
         run, state=state, best=best, limits=limits, epochs=run.epochs + 1, status=status
