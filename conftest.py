@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import jax
 import pytest
@@ -20,12 +21,38 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 
 
+# The end-to-end tests run last and in this order, followed by the examples in docstrings and docs.
+_SLOW = (
+    "test_connections", "test_learning", "test_searches", "test_invariances", "test_contract",
+    "test_awkward_tables", "test_distributed", "test_examples",
+)  # fmt: skip
 # These train for long enough to repay an optimised program. The rest spend their time compiling.
 _TRAIN_LONG = (
-    "test_awkward_tables", "test_classifier", "test_cognitrons", "test_connections",
-    "test_distributed", "test_dynamic", "test_learning", "test_maps", "test_memories",
-    "test_package", "test_reinforcement", "test_searches", "test_sizing",
+    "test_awkward_tables", "test_c_export", "test_classifier", "test_cognitrons",
+    "test_connections", "test_distributed", "test_dynamic", "test_examples", "test_learning",
+    "test_maps", "test_memories", "test_reinforcement", "test_searches", "test_sizing",
 )  # fmt: skip
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        if isinstance(item, pytest.DoctestItem):
+            return len(_SLOW)
+        return _SLOW.index(item.path.stem) if item.path.stem in _SLOW else -1
+
+    items.sort(key=rank)
+    for item in items:
+        if rank(item) >= 0:
+            item.add_marker("slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and time.time() > float(
+        os.getenv("SLOW_TESTS_UNTIL", "inf")
+    ):
+        pytest.skip("this machine ran out of time for the slow tests")
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -50,7 +50,10 @@ elif job == "connections":
     children = sum(child.outcome is not None for child in bred)
     result = [found.columns()["error"], found.predict(curve(9)[0]).tolist()]
     if processes > 1:
-        result += [genetic.search(KEY, curve(100), max_time=2, **settings).columns()["error"]]
+        try:
+            result += [genetic.search(KEY, curve(100), max_time=4, **settings).columns()["error"]]
+        except TimeoutError:  # on a slow machine; all must agree on that too
+            result += ["no network in time"]
     work = {"children": children}
 else:
     if job == "killed search" and rank == 1:

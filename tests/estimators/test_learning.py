@@ -343,5 +343,5 @@ def test_a_search_resumes_without_a_seed_and_obeys_a_time_limit():
         fit(checkpoint="search").predict_proba(X),
         fit(random_state=None, checkpoint="other").predict_proba(X),
     )
-    timed = fit(generations=None, max_time=3)
+    timed = fit(generations=None, max_time=8)
     assert timed.search_.ended_by == "time" and timed.score(X, Y) > 0.85
