@@ -7,6 +7,16 @@ import jax
 from jaxnn._runtime.records import Array
 
 
+def is_smallest(table: Array) -> Array:
+    """Marks the smallest entries of each column, of which there is one at least unless it has NaN.
+
+    Without the barrier, XLA may compute `table` once for the minimum and again for the comparison,
+    with multiplications and additions fused otherwise, so that no entry equals the minimum.
+    """
+    table = jax.lax.optimization_barrier(table)
+    return table == table.min(axis=0, keepdims=True)
+
+
 @jax.custom_jvp
 def layer_product(weights: Array, h: Array) -> Array:
     """`weights @ h`, for a layer's weights and its inputs laid out as (inputs, rows).

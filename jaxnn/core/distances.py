@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnn._runtime import blocks
+from jaxnn._runtime import blocks, kernels
 from jaxnn._runtime.arrays import float_type, namespace, product
 from jaxnn._runtime.records import Array, record
 
@@ -63,10 +63,10 @@ def neighbours(points: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
 
 
 def first_smallest(table: Array) -> Array:
-    """`argmin` down each column, as two plain minima, which a CPU runs seven times as fast."""
+    """`argmin` down each column, as two plain minima, which a CPU runs faster."""
     places = jax.lax.broadcasted_iota(np.float32, table.shape, 0)
-    is_smallest = table == table.min(axis=0, keepdims=True)
-    return jnp.where(is_smallest, places, len(table) - 1).min(axis=0).astype(np.int32)
+    candidates = jnp.where(kernels.is_smallest(table), places, len(table) - 1)
+    return candidates.min(axis=0).astype(np.int32)
 
 
 def _known(x: Array) -> Array:

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxnn._runtime import kernels
 from jaxnn._runtime.arrays import as_array, float_type
 from jaxnn._runtime.records import Array, Key, PyTree, is_array, record, static
 
@@ -135,7 +136,7 @@ def binary_brier(logits: Array, labels: Array) -> Array:
 def error_rate(logits: Array, labels: Array) -> Array:
     """1 where the largest logit is not the label's; tied logits share the blame."""
     logits, targets = _classes_first(logits, labels)
-    largest = (logits == logits.max(axis=0, keepdims=True)).astype(logits.dtype)
+    largest = kernels.is_smallest(-logits).astype(logits.dtype)
     return 1 - (largest * targets).sum(axis=0) / largest.sum(axis=0)
 
 

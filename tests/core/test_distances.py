@@ -57,3 +57,12 @@ def test_a_range_ignores_one_wild_value_but_not_a_sparse_column():
     assert fitted.factor == pytest.approx((1 / 50, 1 / 250))
     table = np.column_stack([ages, pixels])
     np.testing.assert_allclose(fitted.undo(fitted(table)), table, atol=1e-9)
+
+
+@pytest.mark.parametrize(("rows", "count"), [(1, 2), (600, 2), (50, 7)])
+@pytest.mark.parametrize("gaps", [False, True])
+def test_winners_hold_in_tables_that_the_compiler_could_work_out_twice(rows, count, gaps):
+    rng = np.random.default_rng(0)
+    x, prototypes = rng.normal(size=(rows, 3)), rng.normal(size=(count, 3))
+    found = nearest(prototypes, x, gaps=gaps)
+    assert found.index.tolist() == cdist(x, prototypes).argmin(axis=1).tolist()

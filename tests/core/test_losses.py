@@ -131,3 +131,12 @@ def test_schedules_have_their_shapes():
         2, rel=1e-3
     )
     np.testing.assert_allclose(fade[[0, 749, 1125, 1499]], [2, 2, 1, 0], atol=0.01)
+
+
+def test_the_error_rate_holds_for_logits_that_the_compiler_could_work_out_twice():
+    def logits(a, b, c):
+        return -((a - b[:1]) ** 2) - (c - b[:, :1]) ** 2
+
+    rate = jax.jit(lambda tables, labels: losses.error_rate(logits(*tables), labels))
+    for tables in np.random.default_rng(0).normal(size=(40, 3, 1, 7)).astype("f"):
+        assert rate(tables, logits(*tables).argmax(axis=1)) == 0
