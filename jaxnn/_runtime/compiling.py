@@ -1,4 +1,4 @@
-"""`jit` with a bounded memory, and the options under which a CPU compiles."""
+"""`jit` with a bounded memory, and the options under which XLA compiles."""
 
 import enum
 import functools
@@ -27,6 +27,9 @@ _UNOPTIMISED: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_prefer_vector_width": 128,
 }
+# Tuning takes most of a GPU's compilation, and picks other kernels from run to run. cuBLAS's own
+# choice is nearly as fast; Triton's is not.
+_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 class Effort(enum.Enum):
@@ -66,9 +69,10 @@ def signature(tree: PyTree) -> Hashable:
 
 
 @functools.cache
-def cpu_options(effort: Effort) -> dict[str, Any]:
+def compiler_options(platform: str, effort: Effort) -> dict[str, Any]:
     """The wishes above, if this XLA knows them. Its options come and go, and are only for speed."""
-    options = _CPU_OPTIONS | _UNOPTIMISED if effort is Effort.LEAST else _CPU_OPTIONS
+    for_cpu = _CPU_OPTIONS | _UNOPTIMISED if effort is Effort.LEAST else _CPU_OPTIONS
+    options = {"cpu": for_cpu, "gpu": _GPU_OPTIONS}.get(platform, {})
     try:
         jax.jit(lambda x: x).lower(np.int32(0)).compile(options)
     except jax.errors.JaxRuntimeError:
@@ -79,7 +83,7 @@ def cpu_options(effort: Effort) -> dict[str, Any]:
 class BoundedJit:
     """Like `jax.jit`, but only the latest programs are kept, where JAX would keep thousands.
 
-    Arguments passed by keyword are static. A program for small arrays keeps to one core.
+    Arguments passed by keyword are static. A program for small arrays gets `compiler_options`.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -92,10 +96,10 @@ class BoundedJit:
                 return function(*arguments, **static)
 
             is_small = sum(math.prod(shape) for shape, _ in signature[1]) <= _SMALL_NUMBERS
-            is_tuned = is_outermost and is_small and jax.default_backend() == "cpu"
-            return jax.jit(
-                program, compiler_options=cpu_options(usual_effort()) if is_tuned else None
-            )
+            if not (is_outermost and is_small):
+                return jax.jit(program)
+            options = compiler_options(jax.default_backend(), usual_effort())
+            return jax.jit(program, compiler_options=options)
 
         self._programs = functools.lru_cache(maxsize=KEPT_PROGRAMS)(new_program)
 

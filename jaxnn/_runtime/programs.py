@@ -8,7 +8,13 @@ from typing import Any
 import jax
 
 from jaxnn._runtime import forks
-from jaxnn._runtime.compiling import KEPT_PROGRAMS, Effort, cpu_options, signature, usual_effort
+from jaxnn._runtime.compiling import (
+    KEPT_PROGRAMS,
+    Effort,
+    compiler_options,
+    signature,
+    usual_effort,
+)
 from jaxnn._runtime.records import PyTree
 
 
@@ -45,7 +51,7 @@ def prepare(
     settings = setting("jax_enable_x64"), setting("jax_default_matmul_precision")
     jitted, compilers = _entry(function, (signature(arguments), settings, effort))
     if device not in compilers:
-        options = cpu_options(effort) if device.platform == "cpu" else {}
+        options = compiler_options(device.platform, effort)
         with jax.set_mesh(None):  # the program is for one device, whatever mesh the caller has set
             compilers[device] = _compiler(jitted.lower(*arguments), options)
     return compilers[device]

@@ -95,10 +95,11 @@ class Chunk:
             return tree.unflatten(map(self._stack, columns))
 
         def pad(vectors: tuple[np.ndarray, ...]) -> np.ndarray:
-            padded = np.zeros((len(vectors), sum(template.layout.sizes)), vectors[0].dtype)
-            for row, place, vector in zip(padded, self._places, vectors, strict=True):
+            padded = np.zeros((self.lanes, sum(template.layout.sizes)), vectors[0].dtype)
+            for row, place, vector in zip(padded, self._places, vectors, strict=False):
                 row[place] = vector
-            return self._stack(list(padded))
+            padded[len(vectors) :] = padded[0]
+            return padded[0] if self.lanes == 1 else padded
 
         size = len(runs[0].state.weights)
         run = tree.unflatten(pad(c) if _is_packed(c[0], size) else self._stack(c) for c in columns)

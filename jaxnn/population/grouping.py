@@ -30,14 +30,15 @@ class Machine:
     element: float  # for each weight and each unit's output
     fast_memory: float  # the bytes that a chunk should fit in
     widest_chunk: int
+    transfer: int = 0  # the steps that it is worth to stack a chunk and copy it there and back
 
 
 CPU = Machine(7e5, 3.0, 0.25, 1e-5, 6e-4, 2**22, 64)
 
 
 def accelerator(memory: float) -> Machine:
-    """Launches are dear and arithmetic is cheap. The figures are estimates, not measurements."""
-    return Machine(3e6, 40.0, 0.0, 1e-7, 2e-5, memory / 4, 4096)
+    """Launches are dear and arithmetic is cheap. The figures are fitted to an NVIDIA H100."""
+    return Machine(7e5, 18.0, 0.0, 1.5e-8, 1.5e-5, memory / 4, 4096, 800)
 
 
 def relative_kernels(frame: Frame | None, validated: bool, activations: int) -> float:
@@ -174,7 +175,7 @@ def plan(
     """
     known_shapes = [group.shape for group in known if group.shape]
     depth = max(len(shape.widths) for shape in (*shapes, *known_shapes))
-    needs = _as_vectors(shapes, depth)
+    needs, steps = _as_vectors(shapes, depth), steps + costs.machine.transfer
 
     def step_cost(vectors: np.ndarray, members: np.ndarray | int) -> np.ndarray:
         counts = _count(frame, vectors)
