@@ -37,8 +37,11 @@ CPU = Machine(7e5, 3.0, 0.25, 1e-5, 6e-4, 2**22, 64)
 
 
 def accelerator(memory: float) -> Machine:
-    """Launches are dear and arithmetic is cheap. The figures are fitted to an NVIDIA H100."""
-    return Machine(7e5, 18.0, 0.0, 1.5e-8, 1.5e-5, memory / 4, 4096, 800)
+    """Launches are dear and arithmetic is cheap. The figures are fitted to an NVIDIA H100.
+
+    A compilation counts for little more than its tracing: the rest goes on beside other work.
+    """
+    return Machine(3e5, 18.0, 0.0, 1.5e-8, 1.5e-5, memory / 4, 4096, 800)
 
 
 def relative_kernels(frame: Frame | None, validated: bool, activations: int) -> float:
