@@ -23,14 +23,15 @@ jax.monitoring.register_event_duration_secs_listener(
 
 # The end-to-end tests run last and in this order, followed by the examples in docstrings and docs.
 _SLOW = (
-    "test_connections", "test_learning", "test_searches", "test_invariances", "test_contract",
-    "test_awkward_tables", "test_distributed", "test_examples",
+    "test_objectives", "test_connections", "test_learning", "test_searches", "test_invariances",
+    "test_contract", "test_awkward_tables", "test_distributed", "test_examples",
 )  # fmt: skip
 # These train for long enough to repay an optimised program. The rest spend their time compiling.
 _TRAIN_LONG = (
     "test_awkward_tables", "test_c_export", "test_classifier", "test_cognitrons",
     "test_connections", "test_distributed", "test_dynamic", "test_examples", "test_learning",
-    "test_maps", "test_memories", "test_reinforcement", "test_searches", "test_sizing",
+    "test_maps", "test_memories", "test_objectives", "test_reinforcement", "test_searches",
+    "test_sizing",
 )  # fmt: skip
 
 

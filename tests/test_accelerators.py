@@ -11,6 +11,7 @@ import pytest
 
 from jaxnn import genomes, losses, marquardt, mlp, population, recurrent, variation
 from jaxnn._runtime import draws, precision
+from jaxnn.core.splits import Split
 from jaxnn.estimators import NeocognitronClassifier
 from jaxnn.population import Executor, Job, chunks, committee, grouping, placement
 from jaxnn.search import broods, development, grading, transfer
@@ -32,10 +33,7 @@ def population_kernel():
     recipes = [first, dataclasses.replace(first, hidden=(5,), activations=("tanh",), waves=0)] * 2
     executor, jobs = Executor((x.astype("f"), y.astype("i")), devices=jax.devices()[:1]), []
     for each in recipes:
-        member = recipe.member(KEY, each, task, 16, 10)
-        objective = member.pop("objective")
-        run = population.start(validated=True, **member)
-        jobs.append(Job(run, 1, objective, task.validation, rows, rows))
+        jobs.append(recipe.job(KEY, each, task, Split(rows, rows), 16, 1, 10))
     chunk, _ = executor.plan(jobs)[0]
     return chunks.train, (executor.solver, *chunk.arguments(executor.data, executor.data))
 

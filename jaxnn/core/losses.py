@@ -87,6 +87,27 @@ def huber(outputs: Array, targets: Array) -> Array:
     return jnp.mean(jnp.where(miss < 1, miss**2 / 2, miss - 0.5), axis=0)
 
 
+@dataclasses.dataclass(frozen=True)
+class Quantile:
+    """The pinball loss, which is least where a share `level` of the targets lie below the outputs.
+
+    >>> Quantile(0.75)(jnp.zeros(2), jnp.array([4.0, -4.0])).tolist()
+    [3.0, 1.0]
+    """
+
+    level: float
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.level, numbers.Real) and 0 < self.level < 1):
+            raise ValueError(f"A quantile must be above 0 and below 1, but is {self.level!r}.")
+        object.__setattr__(self, "level", float(self.level))
+
+    def __call__(self, outputs: Array, targets: Array) -> Array:
+        outputs, targets = _units_first(outputs, targets)
+        miss = targets - outputs
+        return jnp.mean(jnp.maximum(self.level * miss, (self.level - 1) * miss), axis=0)
+
+
 def cross_entropy(logits: Array, labels: Array, smoothing: float | Array = 0.0) -> Array:
     """-log softmax(logits)[label], for labels 0, 1, ... or rows of probabilities.
 

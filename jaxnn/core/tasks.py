@@ -31,7 +31,12 @@ KINDS: dict[Loss, Kind] = (
 
 def is_known(loss: Loss) -> bool:
     """Whether `loss` is one of `jaxnn.losses`. A user's own need not be hashable."""
-    return any(loss is known for known in KINDS)
+    return isinstance(loss, losses.Quantile) or any(loss is known for known in KINDS)
+
+
+def known_kind(loss: Loss) -> Kind:
+    """The kind of one of `jaxnn.losses`."""
+    return Kind.NUMBERS if isinstance(loss, losses.Quantile) else KINDS[loss]
 
 
 def _tried(loss: Loss, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -67,7 +72,7 @@ def kind_of(loss: Loss, y: np.ndarray) -> Kind:
     'NUMBERS'
     """
     if is_known(loss):
-        return KINDS[loss]
+        return known_kind(loss)
     is_whole = y.dtype.kind != "f" or bool((y == np.round(y)).all())
     n_classes = len(np.unique(y)) if is_whole and y.size == len(y) else 0
     if 1 < n_classes <= _MOST_TRIED_CLASSES and _rewards_the_class(loss, n_classes):

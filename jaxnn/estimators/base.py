@@ -82,6 +82,7 @@ class TableEstimator(Estimator):
     encoder_: TableEncoder
     network_: Any
     _by_distance: ClassVar[bool] = False  # so that each column should span 1
+    _reads_calendars: ClassVar[bool] = False  # in a distance, they would drown the other columns
     _dtype: ClassVar[str] = "float32"
 
     def __sklearn_tags__(self) -> Any:
@@ -113,6 +114,7 @@ class TableEstimator(Estimator):
             y=given.y,
             nominal=getattr(self, "categorical_features", None),
             sets_fences=is_whole and given.y is not None,
+            reads_calendars=self._reads_calendars,
             dtype=self._dtype,
         )
         return encoder if is_whole else encoder.keeping_constants()
@@ -184,8 +186,11 @@ class Predictor(TableEstimator, abc.ABC):
         given = self._screened(given, encoder)
         return given, encoder, self._fit_target(given)
 
+    def _outputs_in_blocks(self, x: np.ndarray) -> np.ndarray:
+        return blocks.over_rows(self._outputs, x, _PREDICTED_ROWS)
+
     def _predicted(self, table: Any) -> np.ndarray:
-        return blocks.over_rows(self._outputs, self._encoded(table), _PREDICTED_ROWS)
+        return self._outputs_in_blocks(self._encoded(table))
 
     def predict(self, X: Any) -> np.ndarray:
         """The label, or the number in the target's unit, for each row."""

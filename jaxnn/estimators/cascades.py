@@ -61,6 +61,8 @@ class BaseCascade(Predictor):
     validation_fraction: float = 0.2
     random_state: Any = None
 
+    _reads_calendars = True
+
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         return self.target_.average(self._run(graph.apply, x)[None])
 

@@ -10,11 +10,10 @@ from sklearn.utils.metaestimators import available_if
 from jaxnn import population
 from jaxnn._runtime import draws
 from jaxnn.core import checks
-from jaxnn.estimators import ensembles
-from jaxnn.estimators.base import Regressor, SoftClassifier, is_auto, parameters
-from jaxnn.estimators.ensembles import Ensemble
+from jaxnn.estimators.base import SoftClassifier, is_auto, parameters
+from jaxnn.estimators.ensembles import Ensemble, EnsembleRegressor
 from jaxnn.tabular import ensemble, recipe
-from jaxnn.tabular.problems import Problem
+from jaxnn.tabular.encoding import TableEncoder
 from jaxnn.tabular.recipe import Recipe
 from jaxnn.tabular.targets import Numbers
 from jaxnn.training.run_state import History
@@ -36,6 +35,7 @@ class BaseMLP(Ensemble):
         batch_size: rows for each step.
         max_iter: the epochs. "auto" is more on small tables and fewer on large ones.
         early_stopping: whether each member holds rows out, and keeps its best epoch on them.
+        scoring: one of scikit-learn's names or scorers, which then picks that epoch.
         validation_fraction: the share of rows that each holds out.
         n_iter_no_change: stop a member after this many epochs with no better score; None for never.
         random_state: fixes the result on the same devices.
@@ -59,6 +59,7 @@ class BaseMLP(Ensemble):
     batch_size: int | str = "auto"
     max_iter: int | str = "auto"
     early_stopping: bool = True
+    scoring: Any = None
     validation_fraction: float = 0.1
     n_iter_no_change: int | None = None
     random_state: Any = None
@@ -93,6 +94,9 @@ class BaseMLP(Ensemble):
             progress=bool(self.verbose),
         )
 
+    def _width(self, encoder: TableEncoder) -> int:
+        return ensemble.input_width(encoder.n_numbers, encoder.n_outputs, self._solver)
+
     def fit(
         self,
         X: Any,
@@ -112,16 +116,11 @@ class BaseMLP(Ensemble):
             X_val, y_val: your own validation rows, in place of held-out ones.
             groups: a label for each row; the rows of a group are held out together.
         """
-        examples, own_valid, encoder, target = self._read(X, y, sample_weight, groups, X_val, y_val)
-        width = ensemble.input_width(encoder.n_numbers, encoder.n_outputs, self._solver)
-        problem = Problem(
-            ensembles.task_for(encoder, target, width, self._solver),
-            examples.encode(encoder, target, width),
-            own_valid.encode(encoder, target, width) if own_valid else None,
-            encoder.sources,
-        )
-        trained = ensemble.fit_encoded(self._key(), problem, self._settings(), examples.groups)
+        problem, examples, encoder, target = self._read(X, y, sample_weight, groups, X_val, y_val)
+        key, settings = self._key(), self._settings()
+        trained, held = ensemble.fit_encoded(key, problem, settings, examples.groups)
         fitted = _records(trained.histories) | {"network_": trained.networks}
+        fitted |= self._calibration(trained.networks, held, problem)
         self._adopt(examples.table, encoder, target_=target, **fitted)
         return self
 
@@ -135,7 +134,7 @@ class BaseMLP(Ensemble):
             target = self._fit_target(examples, classes)
         if isinstance(target, Numbers):
             target = target.keeping_constants()
-        task, key = ensembles.task_for(encoder, target), self._key()
+        task, key = self._task(encoder, target), self._key()
         chosen = self._settings().recipe(task)
         data = examples.encode(encoder, target, learns=started)
 
@@ -166,6 +165,8 @@ class BaseMLP(Ensemble):
             "runs_": runs,
         }
         if started:
+            if hasattr(self, "intervals_"):
+                del self.intervals_  # they were those of other weights
             self._set(target_=target, **fitted)
         else:
             self._adopt(examples.table, encoder, target_=target, **fitted)
@@ -177,10 +178,13 @@ def _records(histories: Sequence[History]) -> dict[str, Any]:
 
 
 @parameters
-class MLPRegressor(Regressor, BaseMLP):
+class MLPRegressor(EnsembleRegressor, BaseMLP):
     """Predicts one or several numbers. `BaseMLP` has the other parameters.
 
     Args:
+        loss: "squared_error" predicts the mean, "absolute_error" the median and "quantile" that
+            quantile. "huber" is squared for small misses and absolute for large ones.
+        quantile: for that loss, the share of targets that lie below the predictions.
         solver: "adam"; "lm" for Levenberg-Marquardt; or "bayesian" for that with Bayesian
             regularisation, which holds no rows out. The last two train plain perceptrons, by
             default of 12 tanh units, and have no use for a rate, `alpha`, dropout, waves or
@@ -193,7 +197,10 @@ class MLPRegressor(Regressor, BaseMLP):
     True
     """
 
-    solver: str = dataclasses.field(default="adam", kw_only=True)
+    _: dataclasses.KW_ONLY
+    loss: str = "squared_error"
+    quantile: float = 0.5
+    solver: str = "adam"
 
     @available_if(lambda self: self.solver == "adam")
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

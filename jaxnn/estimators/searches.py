@@ -11,39 +11,53 @@ from sklearn.utils.validation import check_is_fitted
 from jaxnn._runtime import draws
 from jaxnn._runtime.records import Key
 from jaxnn.core import samples
-from jaxnn.estimators import ensembles
-from jaxnn.estimators.base import Regressor, SoftClassifier, parameters
-from jaxnn.estimators.ensembles import Ensemble
+from jaxnn.estimators.base import SoftClassifier, parameters
+from jaxnn.estimators.ensembles import Ensemble, EnsembleRegressor
 from jaxnn.estimators.perceptrons import BaseMLP, MLPClassifier, MLPRegressor
 from jaxnn.networks.mlp import MLP
 from jaxnn.search import genetic, grading, spaces
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.spaces import MLPSpace, SparseSpace
+from jaxnn.tabular import intervals
 from jaxnn.tabular.encoding import TableEncoder
-from jaxnn.tabular.examples import Data
+from jaxnn.tabular.intervals import Intervals
 from jaxnn.tabular.problems import Problem
 from jaxnn.tabular.targets import Numbers
 
 _MEASURED_ROWS = 20_000
+_INTERVAL_ROWS, _NOISE_INPUTS = 2048, 16  # few, since each network on the front is calibrated
 _LM_SPACE, _LM_EPOCHS = MLPSpace(depth=(1, 2), width=(1, 16), activation=("tanh", "silu")), 60
 
 
-def _measure_front(found: Result, data: Data, target: Numbers) -> dict[str, list[float]]:
-    """Each regressor's validation RMSE and largest residual, in the target's units."""
-    numbers = found.front_numbers
+def _measure_front(
+    found: Result, problem: Problem, encoder: TableEncoder, target: Numbers
+) -> tuple[dict[str, list[float]], list[Intervals]]:
+    """Each regressor's validation RMSE and largest miss, in the target's units; and intervals."""
+    numbers, data = found.front_numbers, problem.valid or problem.data
     assert found.valid_rows is not None
     sample = samples.rows(len(data[0]), _MEASURED_ROWS)
     rows = np.union1d(sample, found.valid_rows)
     nets = [found.trials[number].network for number in numbers]
-    residuals = grading.outputs(nets, data[0][rows]) - data[1][rows]
-    weights = data[2][found.valid_rows] if len(data) > 2 else None
-    held_out = residuals[:, np.searchsorted(rows, found.valid_rows)]
-    rmse = np.sqrt(np.average(held_out**2, axis=1, weights=weights))
+    outputs = grading.outputs(nets, data[0][rows])
+    largest = np.abs(outputs - data[1][rows]).max(axis=1)
+
+    held_out = outputs[:, np.searchsorted(rows, found.valid_rows)]
+    x, y, *weighted = (part[found.valid_rows] for part in data)
+    rmse = np.sqrt(np.average((held_out - y) ** 2, 1, *weighted))
     columns = np.full((2, len(found.trials)), np.nan)
-    largest = np.abs(residuals).max(axis=1)
     columns[:, numbers] = (np.array([rmse, largest]) * target.spread).max(axis=2)
-    return {"rmse": columns[0].tolist(), "max_error": columns[1].tolist()}
+
+    calibrations = []
+    if problem.valid or len(x) < len(data[0]):  # else they are the training rows
+        for net, predictions in zip(nets, held_out, strict=True):
+            parts = predictions, x[:, _narrowed(net, encoder)[2][:_NOISE_INPUTS]], y, *weighted
+            calibrations.append(intervals.fit(*(samples.take(p, _INTERVAL_ROWS) for p in parts)))
+    return {"rmse": columns[0].tolist(), "max_error": columns[1].tolist()}, calibrations
+
+
+def _intervals_of(place: int, front_intervals: list[Intervals] | None) -> dict[str, Intervals]:
+    return {"intervals_": front_intervals[place]} if front_intervals else {}
 
 
 def _front_only(found: Result) -> Result:
@@ -56,12 +70,12 @@ def _front_only(found: Result) -> Result:
     return dataclasses.replace(found, trials=trials)
 
 
-def _narrowed(net: MLP, encoder: TableEncoder) -> tuple[MLP, TableEncoder]:
-    """The network, and an encoder of only the columns that it reads."""
+def _narrowed(net: MLP, encoder: TableEncoder) -> tuple[MLP, TableEncoder, np.ndarray]:
+    """The network, an encoder of only the columns that it reads, and which outputs that keeps."""
     if net.used is None:
-        return net, encoder
+        return net, encoder, np.arange(encoder.n_outputs)
     encoder, outputs = encoder.narrowed(net.used_inputs)
-    return dataclasses.replace(net, used=tuple(net.used[i] for i in outputs)), encoder
+    return dataclasses.replace(net, used=tuple(net.used[i] for i in outputs)), encoder, outputs
 
 
 @parameters
@@ -82,6 +96,8 @@ class BaseGeneticSearch(Ensemble):
         space: a `genetic.SparseSpace` with other activations or operators; or a `genetic.MLPSpace`,
             to search dense networks alone, by default in 6 generations of 16.
         max_iter: the epochs of each dense network; by default set by its cost.
+        scoring: one of scikit-learn's names or scorers. It then chooses the ensemble's recipes and
+            epochs, and ranks the front.
         checkpoint: a file that is written after each generation, and resumed from if it exists.
         random_state: fixes the result on the same devices, unless `max_time` cuts in. With a
             `checkpoint`, None counts as 0.
@@ -110,6 +126,7 @@ class BaseGeneticSearch(Ensemble):
     population_size: int | None = None
     space: SparseSpace | MLPSpace | None = None
     max_iter: int | None = None
+    scoring: Any = None
     checkpoint: str | os.PathLike[str] | None = None
     random_state: Any = None
     verbose: bool | None = None
@@ -145,25 +162,27 @@ class BaseGeneticSearch(Ensemble):
             checkpoint=self.checkpoint,
             progress=self.verbose,
         )
-        examples, own_valid, encoder, target = self._read(X, y, sample_weight, groups, X_val, y_val)
+        problem, examples, encoder, target = self._read(X, y, sample_weight, groups, X_val, y_val)
         settings = dataclasses.replace(settings, groups=examples.groups)
-        data = examples.encode(encoder, target)
-        valid = own_valid.encode(encoder, target) if own_valid else None
-        task = ensembles.task_for(encoder, target, solver=self._solver)
-        problem = Problem(task, data, valid, encoder.sources)
         found = _front_only(
             genetic.search_table(self._key(), problem, space, settings, with_ensemble=True)
         )
 
-        measured = (
-            _measure_front(found, valid or data, target) if isinstance(target, Numbers) else {}
-        )
-        fitted = {"target_": target, "search_": found, "results_": found.columns() | measured}
+        fitted: dict[str, Any] = {"target_": target, "results_": found.columns()}
+        if isinstance(target, Numbers):
+            measured, fitted["front_intervals_"] = _measure_front(found, problem, encoder, target)
+            fitted["results_"] |= measured
         if self.max_weights is None:
-            self._adopt(examples.table, encoder, network_=found.ensemble, **fitted)
+            # No member learnt from the user's own validation rows.
+            own = problem.valid and [np.arange(len(problem.valid[0]))] * len(found.ensemble)
+            fitted |= self._calibration(found.ensemble, own or found.held_rows, problem)
+            fitted["network_"] = found.ensemble
         else:
-            net, narrow = _narrowed(found.best, encoder)
-            self._adopt(examples.table, narrow, network_=(net,), search_encoder_=encoder, **fitted)
+            fitted["search_encoder_"] = encoder
+            net, encoder, _ = _narrowed(found.best, encoder)
+            fitted |= {"network_": (net,)} | _intervals_of(-1, fitted.get("front_intervals_"))
+        found = dataclasses.replace(found, held_rows=())
+        self._adopt(examples.table, encoder, search_=found, **fitted)
         return self
 
     def best_within(self, max_weights: float) -> Any:
@@ -176,11 +195,10 @@ class BaseGeneticSearch(Ensemble):
         return self._as_estimator(self.search_.best_trial_within(max_weights))
 
     def _as_estimator(self, trial: Trial) -> Any:
-        net, encoder = _narrowed(trial.network, getattr(self, "search_encoder_", self.encoder_))
+        net, encoder, _ = _narrowed(trial.network, getattr(self, "search_encoder_", self.encoder_))
         own = self.get_params(deep=False)
-        settings = {
-            name: own[name] for name in ("class_weight", "random_state", "solver") if name in own
-        }
+        shared = ("class_weight", "loss", "quantile", "random_state", "scoring", "solver")
+        settings = {name: own[name] for name in shared if name in own}
         if "depth" in trial.candidate:  # it comes from an MLPSpace, and has a recipe
             chosen = spaces.as_recipe(trial.candidate)
             settings |= {
@@ -196,6 +214,8 @@ class BaseGeneticSearch(Ensemble):
         inherited = ("target_", "n_features_in_", "feature_names_in_")
         single._set(**{name: getattr(self, name) for name in inherited if hasattr(self, name)})
         single._set(network_=(net,), encoder_=encoder, n_iter_=trial.epochs)
+        place = [each is trial for each in self.search_.front].index(True)
+        single._set(**_intervals_of(place, getattr(self, "front_intervals_", None)))
         return single
 
     @property
@@ -222,23 +242,28 @@ class GeneticSearchClassifier(SoftClassifier, BaseGeneticSearch):
         Args:
             tolerance: how far its validation error rate and AUC may fall short of the best
                 network's. One that the teacher expects to fall further short is passed over.
+                With `scoring`, it is the share of the best one's score by which it may.
         """
         check_is_fitted(self)
         return self._as_estimator(self.search_.smallest_trial(tolerance))
 
 
 @parameters
-class GeneticSearchRegressor(Regressor, BaseGeneticSearch):
+class GeneticSearchRegressor(EnsembleRegressor, BaseGeneticSearch):
     """Predicts one or several numbers. `BaseGeneticSearch` has the other parameters.
 
     Args:
+        loss, quantile: as in `MLPRegressor`.
         solver: as in `MLPRegressor`. With "lm" or "bayesian", only the shape and the activations
             evolve, by default within two layers of 16 units.
     """
 
     _single = MLPRegressor
 
-    solver: str = dataclasses.field(default="adam", kw_only=True)
+    _: dataclasses.KW_ONLY
+    loss: str = "squared_error"
+    quantile: float = 0.5
+    solver: str = "adam"
 
     def smallest(
         self, tolerance: float = 0.01, *, rmse: float | None = None, max_error: float | None = None
@@ -247,7 +272,8 @@ class GeneticSearchRegressor(Regressor, BaseGeneticSearch):
 
         Args:
             tolerance: how far its validation RMSE, over the target's deviation, may exceed the best
-                network's. It is not used if a bound is given.
+                network's. With `scoring`, it is the share of the best one's score that it may
+                lose. It is not used if a bound is given.
             rmse: a bound on its validation RMSE, in the target's units.
             max_error: a bound on its largest miss over the rows of `X`, or of `X_val` if that was
                 given. Beyond 20,000 rows, a sample is measured.

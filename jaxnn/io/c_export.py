@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from jaxnn.core.scaling import Scaling
-from jaxnn.io import c_networks
+from jaxnn.io import c_networks, pipelines
 from jaxnn.io.c_networks import Source
 from jaxnn.networks import narx
 from jaxnn.networks.mlp import MLP
@@ -66,13 +66,28 @@ def _scaled(source: Source, scaling: Scaling, columns: Iterable[int], gap: str) 
     ]
 
 
+def _calendar(calendar: Any, column: int) -> list[str]:
+    """An expression for each input that the calendar of this column of x gives."""
+    if calendar is None:
+        return []
+    day = f"floor((x[{column}] + {-calendar.day_start}) / 86400)"
+    flags = [f"fmod({day} - {first}, 7) == 0" for first in calendar.first_days]
+    waves = [f"{form}({2 * np.pi / period!r} * x[{column}])" for period, form in calendar.waves]
+    return flags + waves
+
+
 def _encoded(source: Source, encoder: Any, used: np.ndarray) -> list[str]:
     """Lines that put the encoder's `used` outputs into z."""
     _strings(source, "input_names", encoder.column_names)
     columns, numbers = encoder.sources[used], used[used < encoder.n_numbers]
     lines = _scaled(source, encoder.scaling.of(numbers), columns[: len(numbers)], "0")
+    is_flag_or_name = (encoder.n_numbers <= used) & (used < encoder.calendar_start)
+    calendars = [term for i, c in enumerate(encoder.columns) for term in _calendar(c.calendar, i)]
+    for place in np.flatnonzero(used >= encoder.calendar_start):
+        term = calendars[used[place] - encoder.calendar_start]
+        lines += [f"z[{place}] = isnan(x[{columns[place]}]) ? 0 : {term};"]
     for i, column in enumerate(encoder.columns):
-        places = np.flatnonzero((columns == i) & (used >= encoder.n_numbers))
+        places = np.flatnonzero((columns == i) & is_flag_or_name)
         if len(places) and column.flags_gaps:
             lines += [f"z[{places[0]}] = isnan(x[{i}]) != 0;"]
         elif len(places):
@@ -85,7 +100,7 @@ def _encoded(source: Source, encoder: Any, used: np.ndarray) -> list[str]:
             lines += [f"{each} z[{places[0]} + i] = {chosen} == {wanted};"]
         if column.fences and len(own := np.flatnonzero(columns == i)):
             low, high = column.fences
-            gap = " ".join(f"z[{place}] = {int(place >= len(numbers))};" for place in own)
+            gap = " ".join(f"z[{place}] = {int(is_flag_or_name[place])};" for place in own)
             lines += [f"if (x[{i}] < {low!r} || x[{i}] > {high!r}) {{ {gap} }}"]
     return lines
 
@@ -210,11 +225,12 @@ def to_c(model: Any, name: str = "model") -> str:
 
     Args:
         model: an `mlp.MLP`, an `rbf.RBF`, a `narx.NARX`, a feedforward `graph.Graph`, or a fitted
-            estimator made of those.
+            estimator made of those, which may follow scalers in a `Pipeline`.
         name: starts every name in the file. The file's first comment says how to call it.
     """
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier that starts with a letter, but is {name!r}.")
+    model = pipelines.folded(model)
     if hasattr(model, "fit") and not hasattr(model, "network_"):
         raise ValueError(f"This {type(model).__name__} is not fitted yet, or is not jaxnn's.")
     nets = getattr(model, "network_", model)

@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from jaxnn.core import activations
+from jaxnn.io import pipelines
 from jaxnn.networks.mlp import MLP, Layer
 from jaxnn.plot.common import BLUE, ORANGE, axes, literal
 
@@ -74,7 +75,8 @@ def network(
     fitted on. Of a layer with more than 2,000 weights, the largest are drawn. An evolved network
     shows only the inputs that it reads, its shortcuts as arcs, and each unit's activation.
     """
-    net, ax = model, axes(ax)
+    net = model = pipelines.folded(model)
+    ax = axes(ax)
     if hasattr(model, "network_"):
         net = model.network_[0]
         input_names = model.encoder_.output_names if input_names is None else input_names

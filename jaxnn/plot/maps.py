@@ -1,4 +1,7 @@
-"""Pictures of Kohonen maps. `model` is a `som.Map` or a fitted `SelfOrganizingMap`."""
+"""Pictures of Kohonen maps. `model` is a `som.Map` or a fitted `SelfOrganizingMap`.
+
+The second may end a `Pipeline`.
+"""
 
 from typing import Any
 
@@ -7,12 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
+from jaxnn.io import pipelines
 from jaxnn.networks import som
 from jaxnn.plot.common import axes, grid, literal
 
 
 def _map(model: Any) -> som.Map:
-    net = getattr(model, "network_", model)
+    net = getattr(pipelines.last_step(model), "network_", model)
     if not isinstance(net, som.Map):
         raise TypeError("Expected a som.Map, or a SelfOrganizingMap after its fit.")
     return net
@@ -45,7 +49,7 @@ def _shaded(model: Any, values: Any, title: str, colors: str, ax: Axes | None) -
 
 def u_matrix(model: Any, ax: Axes | None = None) -> Axes:
     """Each unit's mean distance to its neighbours: dark ridges part the clusters."""
-    values = som.u_matrix(model) if model is _map(model) else model.u_matrix_
+    values = som.u_matrix(model) if model is _map(model) else pipelines.last_step(model).u_matrix_
     return _shaded(model, values, "distance to neighbours", "Greys", ax)
 
 
@@ -60,6 +64,7 @@ def component_planes(model: Any, columns: Any = None, ax: Any = None) -> list[Ax
 
     `ax` is one axes for each, or None.
     """
+    model = pipelines.folded(model)
     weights = np.asarray(model.prototypes if model is _map(model) else model.prototypes_)
     numbered = [f"x{i + 1}" for i in range(weights.shape[-1])]
     names = model.encoder_.output_names if hasattr(model, "encoder_") else numbered

@@ -6,12 +6,13 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from jaxnn.io import pipelines
 from jaxnn.plot.common import BLUE, GREY, ORANGE, axes
 from jaxnn.search.results import Result
 
 
 def _histories(model: Any) -> tuple[Any, ...]:
-    if hasattr(model, "history_"):
+    if hasattr(model := pipelines.last_step(model), "history_"):
         return model.history_
     runs = model if isinstance(model, list | tuple) else [model]
     if not all(hasattr(run, "history") for run in runs):
@@ -50,7 +51,7 @@ def learning_curve(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def _result(search: Any) -> Result:
-    found = getattr(search, "search_", search)
+    found = getattr(pipelines.last_step(search), "search_", search)
     if not isinstance(found, Result):
         raise TypeError("Expected a genetic.Result, or a GeneticSearch estimator after its fit.")
     return found

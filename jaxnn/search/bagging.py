@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxnn import population
 from jaxnn._runtime import draws
 from jaxnn._runtime.progress import ProgressBar
 from jaxnn._runtime.records import Key
@@ -23,7 +22,7 @@ from jaxnn.search import interrupts, results, spaces
 from jaxnn.search.racing import Course
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Budget, Settings
-from jaxnn.tabular import averaging, holdout, recipe
+from jaxnn.tabular import averaging, holdout, recipe, scoring
 from jaxnn.tabular.recipe import Recipe, Task
 
 MEMBERS = 8
@@ -36,11 +35,10 @@ _OVERTIME = 0.3  # seconds, to finish members that would otherwise be lost
 def best_recipes(trials: Sequence[Trial]) -> list[Recipe]:
     """The first seed, which suits most tables, and the best that did not inherit weights."""
     sound = [trial for trial in trials if trial.outcome != results.DIVERGED]
-    ranked = (
-        sorted((trial for trial in sound if not trial.inherited), key=lambda trial: trial.score)
-        or sound
-    )
-    close = [trial for trial in ranked if trial.score <= 1.25 * ranked[0].score][: _RECIPES - 1]
+    fresh = [trial for trial in sound if not trial.inherited]
+    ranked = sorted(fresh, key=lambda trial: (trial.standing, trial.score)) or sound
+    bar = ranked[0].standing + 0.25 * abs(ranked[0].standing)
+    close = [trial for trial in ranked if trial.standing <= bar][: _RECIPES - 1]
     chosen = [*close, *sound[:1]] if sound[0].generation == 0 else close
     return [spaces.as_recipe(trial.candidate) for trial in chosen]
 
@@ -70,11 +68,17 @@ class Order:
 
 @dataclasses.dataclass(frozen=True)
 class Bag:
-    """Calibrated networks to average, their epochs, and whether Ctrl-C cut the training short."""
+    """Calibrated networks to average.
+
+    Attributes:
+        epochs, held_rows: for each, how long it trained, and the rows that it did not learn from.
+        interrupted: whether Ctrl-C cut the training short.
+    """
 
     networks: tuple[MLP, ...] = ()
     epochs: tuple[int, ...] = ()
     interrupted: bool = False
+    held_rows: tuple[np.ndarray, ...] = ()
 
 
 def _train_members(
@@ -97,14 +101,15 @@ def _train_members(
         for split, chosen in plans[first : first + at_once]:
             epochs = _epochs(course, task, chosen, seconds_each)
             steps, own_key = epochs * course.batches_on(split), draws.fold(key, len(jobs))
-            member = recipe.member(own_key, chosen, task, course.batch_size, steps)
-            objective = member.pop("objective")
-            run = population.start(validated=True, solver=task.solver, **member)
-            jobs.append(Job(run, epochs, objective, task.validation, *split))
+            jobs.append(recipe.job(own_key, chosen, task, split, course.batch_size, epochs, steps))
         deadline = budget.deadline + _OVERTIME
         try:
-            jobs[first:] = executor.advance(
-                jobs[first:], deadline, lambda share: bar.advance(share * at_once / count)
+            jobs[first:] = scoring.advance(
+                executor,
+                jobs[first:],
+                course.scorer,
+                deadline,
+                lambda share: bar.advance(share * at_once / count),
             )
         except Interrupted as interrupted:
             jobs[first:] = interrupted.jobs
@@ -133,7 +138,7 @@ def train(
     nets, epochs = [recipe.fold_gains(j.run.params) for j in jobs], [j.until for j in jobs]
     splits = [Split(job.rows, job.valid_rows) for job in jobs]
     if earlier is None and len(nets) < MEMBERS // 2:
-        best = min((t for t in order.found.trials if t.networks), key=lambda trial: trial.score)
+        best = min((t for t in order.found.trials if t.networks), key=lambda trial: trial.standing)
         nets += best.networks
         epochs += [best.epochs] * len(best.networks)
         splits += course.folds[: len(best.networks)]
@@ -142,4 +147,10 @@ def train(
         lambda: averaging.calibrated(nets, splits, data, valid, order.task) if nets else ()
     )
     earlier = earlier or Bag()
-    return Bag((*earlier.networks, *calibrated), (*earlier.epochs, *epochs), interrupted or late)
+    held = [split.valid if valid or split.holds_out else split.valid[:0] for split in splits]
+    return Bag(
+        (*earlier.networks, *calibrated),
+        (*earlier.epochs, *epochs),
+        interrupted or late,
+        (*earlier.held_rows, *held),
+    )

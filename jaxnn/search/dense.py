@@ -58,11 +58,13 @@ def search(
     seconds = settings.max_time and share * settings.max_time
     budget = settings.budget(generations.GENERATIONS)
     course = racing.set_course(
-        draws.fold(key, 0), space.build(task), data, valid, settings, seconds
+        draws.fold(key, 0), space.build(task), data, valid, settings, seconds, scorer=problem.judge
     )
     (solver,) = (name for name, known in recipe.SOLVERS.items() if known == task.solver)
     newer = {"solver": solver, "numeric columns": task.columns}
-    checkpoint.claim(generations.made_from(key, course, settings), newer)
+    checkpoint.claim(
+        generations.made_from(key, course, settings) | problem.describe_scorer(), newer
+    )
     found = generations.evolve(key, course, settings, budget.share(share), checkpoint)
 
     fold = course.folds[0]
@@ -77,5 +79,5 @@ def search(
         recipes = bagging.best_recipes(found.trials)
         order = bagging.Order(found, recipes, task, settings, "Training the best")
         bag = bagging.train(draws.fold(key, 3), order, course, budget)
-        return dataclasses.replace(found, members=bag.networks)
+        return dataclasses.replace(found, members=bag.networks, held_rows=bag.held_rows)
     return found

@@ -1,6 +1,7 @@
 """The default search: an ensemble teaches sparse networks, whose connections evolve."""
 
 import dataclasses
+import functools
 import math
 import time
 from typing import Any
@@ -94,17 +95,21 @@ def _hold_out(key: Key, problem: Problem, groups: Any) -> Split:
 def _made_from(
     key: Key, problem: Problem, split: Split, space: SparseSpace, settings: Settings
 ) -> dict[str, Any]:
-    return settings.describe_size() | {
-        "data": (problem.data, problem.valid),
-        "random key": draws.words(key),
-        "validation rows": split,
-        "functions": repr((problem.task, settings.operators)),
-        MADE_FROM: repr(space),
-        "population size": settings.population_size or niches.POPULATION_SIZE,
-        "epochs": settings.epochs,
-        "batch size": settings.batch_size,
-        "folds": settings.folds,
-    }
+    return (
+        settings.describe_size()
+        | problem.describe_scorer()
+        | {
+            "data": (problem.data, problem.valid),
+            "random key": draws.words(key),
+            "validation rows": split,
+            "functions": repr((problem.task, settings.operators)),
+            MADE_FROM: repr(space),
+            "population size": settings.population_size or niches.POPULATION_SIZE,
+            "epochs": settings.epochs,
+            "batch size": settings.batch_size,
+            "folds": settings.folds,
+        }
+    )
 
 
 def search(
@@ -147,6 +152,9 @@ def search(
 
     trials = (*verdicts.evolved_trials(population, rules, judge), *dense_trials)
     results.check_found(trials, ended_by, settings.max_weights)
-    members = ensemble.networks if settings.max_weights is None else ()
-    found = Result(trials, ended_by, ranked_by="score", members=members, valid_rows=split.valid)
+    found = Result(trials, ended_by, ranked_by="score", valid_rows=split.valid)
+    if settings.max_weights is None:
+        found = dataclasses.replace(found, members=ensemble.networks, held_rows=ensemble.held_rows)
+    if scorer := problem.judge:
+        found = interrupts.complete(functools.partial(verdicts.with_scoring, found, scorer))[0]
     return interrupts.complete(lambda: verdicts.with_aucs(found, valid, lessons, task))[0]

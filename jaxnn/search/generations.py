@@ -62,7 +62,7 @@ def _runners(
 
 def _keeping_networks(trials: tuple[Trial, ...], kept: set[int]) -> tuple[Trial, ...]:
     """Frees the networks of all but the `kept`, the fronts and the best few, to bound memory."""
-    by_score = sorted(range(len(trials)), key=lambda number: trials[number].score)
+    by_score = sorted(range(len(trials)), key=lambda number: trials[number].standing)
     kept = (
         kept
         | set(results.front_of(trials))
@@ -141,7 +141,9 @@ def evolve(
         interrupts.warn()
     if settings.max_weights:  # all its folds together would exceed the limit
         trials = tuple(dataclasses.replace(t, networks=t.networks[:1]) for t in trials)
-    return Result(_keeping_networks(trials, set()), ended_by).with_networks(space.finish)
+    ranked_by = "score" if course.scorer else "error"
+    found = Result(_keeping_networks(trials, set()), ended_by, ranked_by=ranked_by)
+    return found.with_networks(space.finish)
 
 
 def _record(
@@ -155,7 +157,7 @@ def _record(
         *progress.trials,
         *(runner.trial(state.generation, course.space) for runner in runners),
     )
-    fitness = [course.space.report(runner.fitness) for runner in runners]
+    fitness = [r.fitness if course.scorer else course.space.report(r.fitness) for r in runners]
     state = evolution.tell(state, fitness, [runner.size for runner in runners], operators)
     marks = np.vstack([progress.marks, [runner.marks for runner in runners]])
     return Progress(

@@ -21,6 +21,7 @@ from jaxnn.search.results import Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.spaces import Space
 from jaxnn.tabular import holdout, recipe
+from jaxnn.tabular.scoring import Scorer
 
 RUNGS = schedules.CYCLE_ENDS[1:]  # the shares of its epochs after which a candidate is judged
 _PROMOTED = 0.45
@@ -38,6 +39,7 @@ class Course:
         epochs: for a candidate that is never dropped; None for as many as `effort` buys.
         effort: in seconds of one CPU core, as counted from the candidate's operations.
         rows: the only rows of the data that may be used; None for all.
+        scorer: the user's own measure on the validation rows, which then ranks the candidates.
     """
 
     space: Space
@@ -48,6 +50,7 @@ class Course:
     epochs: int | None
     effort: float
     rows: np.ndarray | None
+    scorer: Scorer | None = None
 
     def rows_in_epoch(self, fold: Split) -> int:
         return min(len(fold.train), self.most_rows)
@@ -86,6 +89,7 @@ def set_course(
     settings: Settings,
     seconds: float | None,
     rows: np.ndarray | None = None,
+    scorer: Scorer | None = None,
 ) -> Course:
     """Checks the data, holds rows out, and fills in the defaults, for a race of so many seconds."""
     objective = space.score or space.objective
@@ -112,10 +116,11 @@ def set_course(
         settings.epochs,
         effort=0.2 if seconds is None else float(np.clip(seconds / 80, 0.1, 30)),
         rows=rows,
+        scorer=scorer,
     )
 
 
-def on_all_rows(course: Course, valid: PyTree) -> Course:
+def on_all_rows(course: Course, valid: PyTree, scorer: Scorer | None) -> Course:
     """The course with no row set aside, and with the user's own validation rows if any."""
     executor = course.executor
     if valid is not None:
@@ -127,7 +132,7 @@ def on_all_rows(course: Course, valid: PyTree) -> Course:
             activations=course.space.activations,
             epoch_rows=course.most_rows,
         )
-    return dataclasses.replace(course, executor=executor, rows=None)
+    return dataclasses.replace(course, executor=executor, rows=None, scorer=scorer)
 
 
 def size_before_training(space: Space, params: PyTree) -> float:
@@ -152,6 +157,7 @@ class Runner:
     epochs: int
     jobs: list[Job]
     marks: np.ndarray
+    scorer: Scorer | None
     dropped: bool = False
 
     @property
@@ -175,8 +181,16 @@ class Runner:
         error, score = errors[scores.argmin()], scores.min()
         return float(error), float(score)
 
+    def scoring(self) -> float | None:
+        if self.scorer is None or self.diverged:
+            return None
+        nets, held = [job.run.params for job in self.jobs], [job.valid_rows for job in self.jobs]
+        return self.scorer.of_members(nets, held)
+
     @property
     def fitness(self) -> float:
+        if (scoring := self.scoring()) is not None:
+            return -scoring
         # An error rate moves in steps and by chance; the smooth score steadies it.
         return sum(self.error_and_score()) / 2
 
@@ -201,6 +215,7 @@ class Runner:
             score=score,
             outcome=results.DIVERGED if self.diverged else outcome,
             networks=networks,
+            scoring=self.scoring(),
         )
 
 
@@ -216,9 +231,8 @@ def enter(
         epochs = course.epochs_for(params)
         jobs.append(course.job(draws.fold(key, number, 1), candidate, params, fold, epochs))
     size = size_before_training(space, params)
-    return Runner(
-        candidate, parent, bool(inheritance), size, epochs, jobs, np.full(len(RUNGS), np.nan)
-    )
+    marks = np.full(len(RUNGS), np.nan)
+    return Runner(candidate, parent, bool(inheritance), size, epochs, jobs, marks, course.scorer)
 
 
 def _drop_hopeless(running: list[Runner], rung: int, earlier: np.ndarray, spared: int) -> None:

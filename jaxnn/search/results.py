@@ -34,6 +34,7 @@ class Trial:
         networks: its trained network for each fold. Only the better trials keep theirs.
         auc: a classifier's area under the ROC curve on the validation rows, where it was measured.
         expected_error, expected_auc: what the teacher expects of those two, on made-up rows.
+        scoring: by an estimator's own `scoring`, where that was measured. Higher is better.
     """
 
     candidate: Candidate
@@ -49,6 +50,12 @@ class Trial:
     auc: float | None = None
     expected_error: float | None = None
     expected_auc: float | None = None
+    scoring: float | None = None
+
+    @property
+    def standing(self) -> float:
+        """`scoring` negated, or without it `score`: lower is better."""
+        return self.score if self.scoring is None else -self.scoring
 
     @property
     def network(self) -> PyTree:
@@ -60,12 +67,14 @@ def front_of(trials: tuple[Trial, ...], ranked_by: str = "error") -> list[int]:
     sizes, errors = [trial.size for trial in trials], [trial.error for trial in trials]
     if ranked_by == "error":
         return pareto.staircase(sizes, errors, [trial.score for trial in trials]).tolist()
-    scores = [trial.score if trial.networks else math.inf for trial in trials]
-    return pareto.staircase(sizes, scores).tolist()
+    standings = [trial.standing if trial.networks else math.inf for trial in trials]
+    return pareto.staircase(sizes, standings, [trial.score for trial in trials]).tolist()
 
 
 def _is_within(tolerance: float, trial: Trial, best: Trial) -> bool:
     """Whether a trial is nearly as good as the best, by each measure that both have."""
+    if best.scoring is not None:  # in any unit, so the tolerance is a share
+        return trial.standing <= best.standing + tolerance * abs(best.standing)
     # Much of what a regressor misses of its teacher is the teacher's own noise.
     leeway = 2 * tolerance if best.expected_auc is None else tolerance
     lower_higher_and_margin = [
@@ -121,9 +130,11 @@ class Result:
         trials: every candidate's record, in the order of birth.
         ended_by: "generations", "time", "interrupt", or "space" if no candidate was left to try.
         classes: for a search over classifiers, the label of each output.
-        ranked_by: the field of the trials, "error" or "score", that decides the front.
+        ranked_by: the field of the trials, "error" or "score", that decides the front. Their
+            `scoring`, if any, takes the place of the second.
         members: the networks of the `ensemble`, where they were trained apart from the trials.
         valid_rows: the numbers of the rows on which an evolved network's error was measured.
+        held_rows: for each of `members`, the numbers of the rows that it was validated on.
     """
 
     trials: tuple[Trial, ...]
@@ -132,6 +143,7 @@ class Result:
     ranked_by: str = "error"
     members: tuple[PyTree, ...] = ()
     valid_rows: np.ndarray | None = None
+    held_rows: tuple[np.ndarray, ...] = ()
 
     @property
     def front_numbers(self) -> list[int]:
@@ -217,6 +229,12 @@ class Result:
 
     def __repr__(self) -> str:
         diverged = sum(trial.outcome == DIVERGED for trial in self.trials)
-        lines = [f"{trial.size:>8g}  {trial.error:6.4f}  {describe(trial)}" for trial in self.front]
+        is_scored = self.front[-1].scoring is not None
+        lines = [
+            f"{t.size:>8g}  {t.scoring if is_scored else t.error:6.4f}  {describe(t)}"
+            for t in self.front
+        ]
         head = f"{len(self.trials)} candidates" + f", of which {diverged} diverged" * bool(diverged)
-        return "\n".join([head, "    size   error  network", *lines])
+        return "\n".join(
+            [head, f"    size {'scoring' if is_scored else '  error'}  network", *lines]
+        )

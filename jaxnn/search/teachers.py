@@ -64,10 +64,10 @@ def _chosen(trials: Sequence[Trial], task: Task) -> list[Recipe]:
         tried = spaces.as_recipe(trial.candidate)
         return (tried.hidden, tried.waves) == (usual.hidden, usual.waves)
 
-    to_beat = min((trial.score for trial in trials if is_usual(trial)), default=math.inf)
+    to_beat = min((trial.standing for trial in trials if is_usual(trial)), default=math.inf)
     if to_beat == math.inf:  # time ran out before it was judged
         return [usual]
-    return bagging.best_recipes([t for t in trials if is_usual(t) or t.score < to_beat])
+    return bagging.best_recipes([t for t in trials if is_usual(t) or t.standing < to_beat])
 
 
 def _budget(settings: Settings, share: float) -> Budget:
@@ -100,7 +100,7 @@ def train(
     seconds = settings.max_time and budget.deadline - settings.started
     space = _recipes(task, len(problem.data[0]))
     course = racing.set_course(
-        draws.fold(key, 0), space, problem.data, None, settings, seconds, rows
+        draws.fold(key, 0), space, problem.data, None, settings, seconds, rows, problem.scorer
     )
     found = generations.evolve(key, course, settings, budget, checkpoint, "Choosing recipes")
     recipes = _chosen(found.trials, task)
@@ -111,7 +111,7 @@ def train(
     if wants_ensemble and not teacher.interrupted:
         room = bagging.MOST_MEMBERS - len(teacher.networks)
         order = dataclasses.replace(order, description="Training the ensemble", most=room)
-        course = racing.on_all_rows(course, problem.valid)
+        course = racing.on_all_rows(course, problem.valid, problem.judge)
         ensemble = bagging.train(draws.fold(key, 4), order, course, _budget(settings, 1), teacher)
     if not ensemble.interrupted:
         checkpoint.update(teacher=vars(teacher), ensemble=vars(ensemble))

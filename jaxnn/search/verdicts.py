@@ -15,7 +15,9 @@ from jaxnn.search.grading import Grades
 from jaxnn.search.results import Result, Trial
 from jaxnn.search.settings import Settings
 from jaxnn.search.transfer import Batches, Teacher, TransferSet
+from jaxnn.tabular import averaging
 from jaxnn.tabular.recipe import Task
+from jaxnn.tabular.scoring import Scorer
 
 _EVEN_TRUST_ROWS = 2000  # so many validation rows count as much as the teacher
 _EXPECTED_AUC_ROWS = 4096
@@ -31,7 +33,7 @@ class Judge:
     Attributes:
         trust: the share of the validation loss in a score.
         teacher_error: what a network's error adds to its error against the teacher. It is None
-            under a user's own loss, which cannot be compared with that.
+            under any loss for numbers but the squared error, where errors do not add up.
     """
 
     task: Task
@@ -107,6 +109,18 @@ def dense_trials(teacher: Bag, exam: Batches, judge: Judge, settings: Settings) 
         networks=(net,),
     )
     return [trial]
+
+
+def with_scoring(found: Result, scorer: Scorer) -> Result:
+    """The result with the user's own score of each network that it has kept."""
+    assert found.valid_rows is not None
+    trials, rows = list(found.trials), scorer.with_every_class(found.valid_rows)
+    numbers = [number for number, trial in enumerate(trials) if trial.networks]
+    every = grading.outputs([trials[number].network for number in numbers], scorer.table[0][rows])
+    for number, outputs in zip(numbers, every, strict=True):
+        score = scorer.of_predictions(averaging.average(outputs[None], scorer.task), rows)
+        trials[number] = dataclasses.replace(trials[number], scoring=score)
+    return dataclasses.replace(found, trials=tuple(trials))
 
 
 def with_aucs(found: Result, valid: PyTree, lessons: TransferSet, task: Task) -> Result:

@@ -38,6 +38,22 @@ def average(outputs: np.ndarray, task: Task) -> np.ndarray:
     return mean_label_probabilities(outputs) if task.is_classification else outputs.mean(axis=0)
 
 
+def held_rows(held: Sequence[np.ndarray], most: int) -> np.ndarray:
+    """At most so many of the rows that some member held out."""
+    return samples.take(np.unique(np.concatenate(held)), most)
+
+
+def out_of_fold(
+    nets: Sequence[MLP], held: Sequence[np.ndarray], x: np.ndarray, rows: np.ndarray, task: Task
+) -> np.ndarray:
+    """For these rows of `x`, the `average` of the members that held each out; of all, if none."""
+    outputs = committee.gather(nets).outputs(x[rows, : nets[0].sizes[0]])
+    is_held = np.array([np.isin(rows, own) for own in held])
+    is_held |= ~is_held.any(axis=0)
+    each = np.array([average(own[None], task) for own in outputs], float)
+    return np.where(is_held[..., None], each, 0).sum(axis=0) / is_held.sum(axis=0)[:, None]
+
+
 def inverse_temperature(
     logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
 ) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 from jaxnn.core import samples
 from jaxnn.tabular import cells, copies, spelling
 from jaxnn.tabular.cells import GAP, Cells
+from jaxnn.tabular.dates import Calendar
 
 NUMBER, DATE, NAME = "number", "date", "name"
 
@@ -40,6 +41,7 @@ class Column:
         is_duration: whether the numbers came as durations, and so are seconds.
         matches_loosely: whether another spelling of a category counts as that category.
         fences: a number outside these is a slip or a code such as -9999, and counts as a gap.
+        calendar: the further inputs of a date.
     """
 
     kind: str
@@ -51,6 +53,11 @@ class Column:
     is_duration: bool = False
     matches_loosely: bool = False
     fences: tuple[float, float] | None = None
+    calendar: Calendar | None = None
+
+    @property
+    def calendar_names(self) -> list[str]:
+        return self.calendar.names if self.calendar else []
 
     @property
     def is_used(self) -> bool:

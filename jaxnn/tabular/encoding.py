@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxnn.core import samples
 from jaxnn.core.scaling import Scaling
-from jaxnn.tabular import cells, columns, copies, outliers, scales
+from jaxnn.tabular import cells, columns, copies, dates, outliers, scales
 from jaxnn.tabular.cells import Cells
-from jaxnn.tabular.columns import NAME, NUMBER, Column
+from jaxnn.tabular.columns import DATE, NAME, NUMBER, Column
 from jaxnn.tabular.metrics import Metric
 
 MOST_ENCODED_NUMBERS = 2**31
@@ -22,7 +22,7 @@ _FEW_UNKNOWN = 2  # rows with a new name are ordinary, even in a table of so few
 
 @dataclasses.dataclass(frozen=True)
 class TableEncoder:
-    """Its outputs are the scaled numbers, with 0 for a gap; their gap flags; then one-hot names.
+    """Its outputs are scaled numbers, with 0 for a gap; gap flags; one-hot names; calendars.
 
     Attributes:
         names: the columns' names, if the table had any.
@@ -57,11 +57,12 @@ class TableEncoder:
 
     @functools.cached_property
     def n_outputs(self) -> int:
-        return (
-            self.n_numbers
-            + len(self._flagged)
-            + sum(len(column.categories) for column in self.columns)
-        )
+        return len(self.sources)
+
+    @functools.cached_property
+    def calendar_start(self) -> int:
+        """The first output that comes from a calendar."""
+        return self.n_outputs - sum(len(column.calendar_names) for column in self.columns)
 
     @property
     def output_names(self) -> list[str]:
@@ -75,11 +76,12 @@ class TableEncoder:
                 for name, column in pairs
                 for value in column.categories
             ),
+            *(f"{name} {part}" for name, column in pairs for part in column.calendar_names),
         ]
 
     @functools.cached_property
     def places(self) -> list[slice]:
-        """Each column's outputs: its one number, or its one-hot names. Gap flags are in none."""
+        """Each column's outputs: its one number, or its one-hot names. No flag or calendar."""
         made, numbers, names = [], 0, self.n_numbers + len(self._flagged)
         for column in self.columns:
             if column.kind == NAME:
@@ -93,7 +95,9 @@ class TableEncoder:
         """For each output, the number of the column that it comes from."""
         numbers = [i for i, column in enumerate(self.columns) if column.kind != NAME]
         names = [i for i, column in enumerate(self.columns) for _ in column.categories]
-        return np.array([*numbers, *(numbers[place] for place in self._flagged), *names], int)
+        flags = [numbers[place] for place in self._flagged]
+        calendars = [i for i, column in enumerate(self.columns) for _ in column.calendar_names]
+        return np.array([*numbers, *flags, *names, *calendars], int)
 
     def narrowed(self, outputs: np.ndarray) -> tuple["TableEncoder", np.ndarray]:
         """An encoder of only the columns behind these outputs, and which outputs it still has."""
@@ -147,6 +151,14 @@ class TableEncoder:
             written[gaps] = 0
             out[:, self.n_numbers : self.n_numbers + len(self._flagged)] = gaps[:, self._flagged]
 
+    def _write_calendars(self, numbers: list[np.ndarray], out: np.ndarray) -> None:
+        measured, start = (c for c in self.columns if c.kind != NAME), self.calendar_start
+        for column, seconds in zip(measured, numbers, strict=True):
+            if column.calendar:
+                inputs = column.calendar.inputs(seconds)
+                out[:, start : start + inputs.shape[1]] = inputs
+                start += inputs.shape[1]
+
     def _allocate(self, rows: int, width: int) -> np.ndarray:
         if rows * width > MOST_ENCODED_NUMBERS:
             raise ValueError(
@@ -188,6 +200,7 @@ class TableEncoder:
             self._write_numbers(
                 np.stack([values[rows] for values in numbers], axis=1, dtype=float), out[rows]
             )
+        self._write_calendars(numbers, out)
         for (column, found), place in zip(pairs, self.places, strict=True):
             if column.categories:
                 which, is_unknown = column.category_numbers(found)
@@ -273,6 +286,15 @@ def _with_fences(
     return tuple(fenced), numbers
 
 
+def _with_calendars(read: tuple[Column, ...], numbers: list[np.ndarray]) -> tuple[Column, ...]:
+    places = [place for place, column in enumerate(read) if column.kind != NAME]
+    values = dict(zip(places, numbers, strict=True))
+    return tuple(
+        dataclasses.replace(c, calendar=dates.fit(values[place])) if c.kind == DATE else c
+        for place, c in enumerate(read)
+    )
+
+
 def _report_fences(encoder: TableEncoder) -> None:
     """Without a target, nothing shows that far cells are not a small cluster of their own."""
     for name, column in zip(encoder.column_names, encoder.columns, strict=True):
@@ -298,6 +320,7 @@ def fit(
     y: np.ndarray | None = None,
     nominal: Any = None,
     sets_fences: bool = False,
+    reads_calendars: bool = False,
     keeps_gaps: bool = False,
     dtype: str = "float32",
 ) -> TableEncoder:
@@ -309,6 +332,7 @@ def fit(
         y: the target, which helps to tell copies from other rows, and slips from true extremes.
         nominal: the names or numbers of further columns that hold categories.
         sets_fences: whether wild cells count as gaps. Otherwise `scale` may tame them.
+        reads_calendars: whether dates also give their weekday, season and time of day.
         keeps_gaps, dtype: as in `TableEncoder`.
     """
     if type(table) is np.ndarray and nominal is None and _is_whole(table):
@@ -324,6 +348,8 @@ def fit(
         scaling = scaling if read == plain else scale(numbers)
     if y is not None and y.dtype.kind == "f":
         scaling = scales.straightened(scaling, numbers, y)
+    if reads_calendars:
+        read = _with_calendars(read, numbers)
     encoder = TableEncoder(cells.column_names(table), read, scaling, keeps_gaps, dtype)
     if y is None:
         _report_fences(encoder)

@@ -20,6 +20,7 @@ import numpy as np
 from jaxnn import population
 from jaxnn._runtime import draws
 from jaxnn._runtime.arrays import round_up
+from jaxnn._runtime.progress import ProgressBar
 from jaxnn._runtime.records import Key, PyTree, record, static
 from jaxnn.core import activations, checks, losses
 from jaxnn.core.activations import Activation
@@ -29,7 +30,7 @@ from jaxnn.core.status import Status
 from jaxnn.networks import mlp
 from jaxnn.networks.mlp import MLP
 from jaxnn.population.solvers import BACKPROP, Marquardt, Solver
-from jaxnn.tabular import averaging, holdout, problems, recipe
+from jaxnn.tabular import averaging, holdout, problems, recipe, scoring
 from jaxnn.tabular.recipe import Recipe, Task
 from jaxnn.training.run_state import History, Run
 
@@ -138,38 +139,41 @@ def _splits(key: Key, problem: problems.Problem, settings: Settings, groups: Any
     return holdout.split_data(key, task.validation, data, valid, groups, settings.members, share)
 
 
-def fit_encoded(key: Key, problem: problems.Problem, settings: Settings, groups: Any) -> Ensemble:
-    """`fit` on a table that is on a unit scale already."""
+def fit_encoded(
+    key: Key, problem: problems.Problem, settings: Settings, groups: Any
+) -> tuple[Ensemble, list[np.ndarray]]:
+    """`fit` on a table that is on a unit scale already. Also gives each member's held-out rows."""
     task, data, valid, n_rows = problem.task, problem.data, problem.valid, len(problem.data[1])
     chosen = settings.recipe(task)
     task = recipe.with_trend(task, data) if chosen.waves else task
     batch_size = settings.batch_size or recipe.batch_size(n_rows)
     epochs = settings.epochs or recipe.epochs(n_rows, task.solver)
     splits = _splits(draws.fold(key, 0), problem, settings, groups)
-    steps = [epochs * math.ceil(len(split.train) / batch_size) for split in splits]
-    members = [
-        recipe.member(draws.fold(key, 1, number), chosen, task, batch_size, steps[number])
-        for number in range(len(splits))
-    ]
-    runs = population.fit(
-        data=data,
-        valid=valid,
-        rows=[split.train for split in splits],
-        valid_rows=None if splits[0].valid is None else [split.valid for split in splits],
-        score=task.validation,
-        epochs=epochs,
-        solver=task.solver,
-        patience=settings.patience or (_MARQUARDT_PATIENCE if task.solver == Marquardt() else None),
-        progress=settings.progress,
-        **{name: [member[name] for member in members] for name in members[0]},
-    )
+    patience = settings.patience or (_MARQUARDT_PATIENCE if task.solver == Marquardt() else None)
+    if problem.judge and splits[0].valid is None:
+        raise ValueError(
+            "scoring picks an epoch on validation rows, and there are none. Pass X_val and y_val, "
+            "or use early_stopping=True and a solver other than 'bayesian'."
+        )
+    jobs = []
+    for number, split in enumerate(splits):
+        steps = epochs * math.ceil(len(split.train) / batch_size)
+        own_key = draws.fold(key, 1, number)
+        jobs.append(recipe.job(own_key, chosen, task, split, batch_size, epochs, steps, patience))
+    executor = population.Executor(data, valid, solver=task.solver)
+    with ProgressBar(settings.progress, "Training") as bar:
+        runs = [
+            job.run
+            for job in scoring.advance(executor, jobs, problem.judge, on_progress=bar.advance)
+        ]
     kept = not_diverged(runs)
     nets = [_without_spare_inputs(runs[i].params, len(problem.sources)) for i in kept]
-    return Ensemble(
+    trained = Ensemble(
         averaging.calibrated(nets, [splits[i] for i in kept], data, valid, task),
         tuple(runs[i].history for i in kept),
         "softmax" if task.has_classes else "logistic" if task.is_classification else "identity",
     )
+    return trained, [problem.held_out(splits[i]) for i in kept]
 
 
 def fit(
@@ -204,7 +208,7 @@ def fit(
     task = dataclasses.replace(problem.task, solver=solver)
     if not solver.takes_batches and task.loss is not losses.squared_error:
         raise ValueError(f"{solver} needs loss=losses.squared_error, but it is {loss!r}.")
-    found = fit_encoded(key, dataclasses.replace(problem, task=task), chosen, groups)
+    found, _ = fit_encoded(key, dataclasses.replace(problem, task=task), chosen, groups)
     labels = None if units.classes is None else tuple(units.classes.tolist())
     networks = tuple(map(units.restore, found.networks))
     return dataclasses.replace(found, networks=networks, labels=labels)

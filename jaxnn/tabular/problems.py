@@ -11,11 +11,13 @@ from jaxnn._runtime.records import Array, PyTree
 from jaxnn.core import checks, losses, tasks
 from jaxnn.core.losses import Loss
 from jaxnn.core.scaling import Scaling
+from jaxnn.core.splits import Split
 from jaxnn.core.tasks import Kind
 from jaxnn.networks.mlp import MLP
 from jaxnn.tabular import cells, encoding, examples, recipe, targets
 from jaxnn.tabular.examples import Examples
 from jaxnn.tabular.recipe import Task
+from jaxnn.tabular.scoring import Scorer
 from jaxnn.tabular.targets import Classes, Numbers
 
 
@@ -26,12 +28,28 @@ class Problem:
     Attributes:
         data, valid: `(x, y)` or `(x, y, weights)`; the second may be None.
         sources: for each column of x, a number that it shares with the rest of its one-hot code.
+        scorer, valid_scorer: the user's own measure on rows of `data` and of `valid`, if any.
     """
 
     task: Task
     data: PyTree
     valid: PyTree
     sources: np.ndarray
+    scorer: Scorer | None = None
+    valid_scorer: Scorer | None = None
+
+    @property
+    def judge(self) -> Scorer | None:
+        """The scorer of the table that holds the validation rows."""
+        return self.valid_scorer or self.scorer
+
+    def describe_scorer(self) -> dict[str, str]:
+        """The scorer, if there is one, for a checkpoint's fingerprint."""
+        return {"scoring": self.scorer.name} if self.scorer else {}
+
+    def held_out(self, split: Split) -> np.ndarray:
+        """Those validation rows that are not training rows too. They are in `valid`, if given."""
+        return split.valid if self.valid or split.holds_out else np.zeros(0, np.int32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +114,7 @@ def _fit_target(given: Examples, loss: Loss, kind: Kind) -> tuple[Classes | Numb
     # Targets from -1 to 1 may be meant for logits, and need no scaling anyway.
     if kind is not Kind.NUMBERS or (is_own and np.abs(y).max() <= 1):
         return targets.unscaled(y), loss
-    target = targets.fit_numbers(y, given.weights)
+    target = targets.fit_numbers(y, given.weights, not is_own and loss is not losses.squared_error)
     if is_own:
         target = target.keeping_constants()
         loss = _InUsersUnits(loss, tuple(target.center), tuple(target.spread))

@@ -12,15 +12,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxnn import population
 from jaxnn._runtime import draws
 from jaxnn._runtime.arrays import next_power_of_two
 from jaxnn._runtime.records import Array, Key, PyTree
 from jaxnn.core import least_squares, losses, samples, schedules, tasks
 from jaxnn.core.activations import Activation
 from jaxnn.core.losses import Loss
+from jaxnn.core.splits import Split
 from jaxnn.core.tasks import Kind
 from jaxnn.networks import features, mlp
 from jaxnn.networks.mlp import MLP
+from jaxnn.population import Job
 from jaxnn.population.solvers import BACKPROP, Marquardt, Solver
 
 # Each kind of weight learns at its own multiple of the rate, which is that of a layer of 64 inputs.
@@ -78,19 +81,19 @@ class Task:
 
 def task(loss: Loss, n_inputs: int, columns: int, n_outputs: int, kind: Kind | None = None) -> Task:
     """The task of one of `jaxnn.losses`, or of the user's own loss, whose `kind` must be given."""
-    sizes, is_own = (n_inputs, columns, n_outputs), not tasks.is_known(loss)
-    kind = kind or tasks.KINDS[loss]
+    sizes, kind = (n_inputs, columns, n_outputs), kind or tasks.known_kind(loss)
     if kind is Kind.CLASSES:
         loss = smoothed_cross_entropy if loss is losses.cross_entropy else loss
         return Task(*sizes, loss, losses.brier, losses.error_rate)
     if kind is Kind.LABELS:
         return Task(*sizes, loss, losses.binary_brier, losses.binary_error_rate)
-    return Task(*sizes, loss, loss if is_own else losses.squared_error, None)
+    return Task(*sizes, loss, loss, None)
 
 
 def with_trend(task: Task, data: PyTree, rows: np.ndarray | None = None) -> Task:
     """For numbers, the task with the slopes of a ridge regression on these rows of `data`."""
-    if task.score is not losses.squared_error or not 0 < task.columns <= _MOST_WAVED_COLUMNS:
+    is_regression = not task.is_classification and tasks.is_known(task.loss)
+    if not is_regression or not 0 < task.columns <= _MOST_WAVED_COLUMNS:
         return task
     rows = samples.take(np.arange(len(data[0])) if rows is None else rows, _TREND_ROWS)
     x, y, *weights = (part[rows].astype(float) for part in data)
@@ -221,11 +224,23 @@ def unfold_gains(net: MLP, task: Task) -> MLP:
     return dataclasses.replace(net, features=dataclasses.replace(stage, gain=gain))
 
 
-def member(key: Key, recipe: Recipe, task: Task, batch_size: int, steps: int) -> dict[str, Any]:
-    """A fresh network's own arguments of `population.fit`: its key, params, objective and more."""
+def job(
+    key: Key,
+    recipe: Recipe,
+    task: Task,
+    split: Split,
+    batch_size: int,
+    epochs: int,
+    steps: int,
+    patience: int | None = None,
+) -> Job:
+    """The training of a fresh network, whose `epochs` come to so many `steps`."""
     net = init(draws.fold(key, 0), recipe, task)
     batches = {"batch_size": batch_size} if task.solver.takes_batches else {}
-    return {"key": draws.fold(key, 1), "params": net} | batches | settings(recipe, task, net, steps)
+    options = batches | settings(recipe, task, net, steps) | {"patience": patience}
+    objective, validated = options.pop("objective"), split.valid is not None
+    run = population.start(draws.fold(key, 1), net, validated, solver=task.solver, **options)
+    return Job(run, epochs, objective, task.validation, *split)
 
 
 def rescale_outputs(net: MLP, factor: Array, offset: Array = 0.0) -> MLP:

@@ -203,5 +203,11 @@ def unscaled(y: np.ndarray) -> Numbers:
     return Numbers(np.zeros(n_outputs), np.ones(n_outputs), y.ndim == 1)
 
 
-def fit_numbers(y: np.ndarray, weights: np.ndarray | None = None) -> Numbers:
-    return Numbers(*scales.moments(y[:, None] if y.ndim == 1 else y, weights), y.ndim == 1)
+def fit_numbers(y: np.ndarray, weights: np.ndarray | None = None, robust: bool = False) -> Numbers:
+    """By the mean and the deviation; or if `robust`, by the median and the mean distance to it."""
+    table = y[:, None] if y.ndim == 1 else y
+    center, spread = scales.moments(table, weights)
+    if robust:
+        center = np.median(table, axis=0).astype(float)
+        spread = np.average(np.abs(table - center), axis=0, weights=weights) * (spread > 0)
+    return Numbers(center, spread, y.ndim == 1)

@@ -26,6 +26,7 @@ SOFTMAX, SIGMOID = special.softmax(OUTPUTS.astype(float), axis=1), special.expit
         (losses.cross_entropy, CLASSES, metrics.log_loss(CLASSES, SOFTMAX)),
         (losses.cross_entropy, np.eye(3)[CLASSES], metrics.log_loss(CLASSES, SOFTMAX)),
         (losses.brier, CLASSES, metrics.brier_score_loss(CLASSES, SOFTMAX, scale_by_half=True)),
+        (losses.Quantile(0.8), LABELS, metrics.mean_pinball_loss(LABELS, OUTPUTS, alpha=0.8)),
         (losses.error_rate, CLASSES, metrics.zero_one_loss(CLASSES, OUTPUTS.argmax(1))),
         (losses.binary_cross_entropy, LABELS, metrics.log_loss(LABELS.ravel(), SIGMOID)),
         (losses.binary_brier, LABELS, metrics.brier_score_loss(LABELS.ravel(), SIGMOID)),

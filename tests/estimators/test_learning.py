@@ -329,7 +329,7 @@ def test_ctrl_c_in_the_final_training_still_gives_a_model(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("jaxnn.tabular.recipe.member", interrupt)
+    monkeypatch.setattr("jaxnn.tabular.recipe.job", interrupt)
     with pytest.warns(UserWarning, match="Interrupted"):
         assert GeneticSearchClassifier(**SEARCH).fit(X, Y).score(X, Y) > 0.9
 
