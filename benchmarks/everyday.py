@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn import base, linear_model, neighbors, pipeline
+from scipy import stats
+from sklearn import base, linear_model, metrics, neighbors, pipeline
 
-from benchmarks import datasets, harness
+from benchmarks import boosting, datasets, harness
 from jaxnn import estimators
 
 _DISASTER = {"accuracy": 0.12, "R2": 0.2}
@@ -23,6 +24,7 @@ _PEERS: dict[str, Callable[[], Any]] = {
     "KNeighborsClassifier": neighbors.KNeighborsClassifier,
     "KNeighborsRegressor": neighbors.KNeighborsRegressor,
 }
+_RIVAL = "CatBoost"
 _TOOLS = [
     name
     for name in estimators.__all__
@@ -30,7 +32,9 @@ _TOOLS = [
 ]
 
 
-def _model(tool: str) -> Any:
+def _model(tool: str, table: datasets.Table) -> Any:
+    if tool == _RIVAL:
+        return boosting.CatBoost(table.is_classification)
     if tool in _PEERS:
         return pipeline.make_pipeline(datasets.encoder(), _PEERS[tool]())
     return getattr(estimators, tool)(random_state=0)
@@ -50,14 +54,16 @@ def measure(tool: str, cases: list[str], folder: str | None) -> harness.Row:
     warnings.simplefilter("ignore")
     rows = []
     for case in cases:
-        table, model = _load(folder, case), _model(tool)
-        if table.is_classification != base.is_classifier(model):
+        table = _load(folder, case)
+        model = _model(tool, table)
+        if tool != _RIVAL and table.is_classification != base.is_classifier(model):
             continue
         row = {"case": case, "tool": tool, "cold_s": None, "warm_s": None, "score": None}
         row["metric"] = "accuracy" if table.is_classification else "R2"
         try:
             row["cold_s"], _ = harness.timed(lambda: model.fit(table.x, table.y))  # noqa: B023
-            row["score"] = float(model.score(table.x_test, table.y_test))
+            score = metrics.accuracy_score if table.is_classification else metrics.r2_score
+            row["score"] = float(score(table.y_test, model.predict(table.x_test)))
         except Exception as error:
             row["note"] = repr(error)
         rows.append(row)
@@ -92,22 +98,37 @@ def _summary(tool: str, rows: list[harness.Row]) -> harness.Row:
     }
 
 
+def _mean_ranks(rows: list[harness.Row]) -> harness.Row:
+    """Of the default perceptrons, the rival and the linear model, among those three; 1 is best."""
+    rival = {row["case"]: row["score"] for row in rows if row["tool"] == _RIVAL}
+    scores = [
+        (row["score"], rival[row["case"]], row["linear"])
+        for row in rows
+        if row["tool"].startswith("MLP") and row["case"] in rival
+    ]
+    ranks = stats.rankdata(-np.array(scores, float).reshape(-1, 3), axis=1).T
+    names = ("MLP*", _RIVAL, "linear")
+    return {
+        f"rank of {name}": float(r.mean()) for name, r in zip(names, ranks, strict=True) if len(r)
+    }
+
+
 def main() -> None:
-    parser = harness.parser(__doc__, [], _TOOLS)
+    parser = harness.parser(__doc__, [], [*_TOOLS, _RIVAL])
     datasets.add_option(parser)
     options = parser.parse_args()
     cases = options.cases or datasets.names(options.data)
     rows = [
         row
         for tool in [*_PEERS, *options.tools]
-        for row in harness.result_of(harness.start_fresh(measure, tool, cases, options.data))[
-            "rows"
-        ]
+        for row in harness.in_fresh_process(measure, tool, cases, options.data).get("rows", [])
     ]
     _judge(rows)
     harness.report(rows, options.json)
     harness.print_table([_summary(tool, rows) for tool in dict.fromkeys(r["tool"] for r in rows)])
-    ours = [row for row in rows if row["tool"] not in _PEERS]
+    if ranks := _mean_ranks(rows):
+        harness.print_table([ranks])
+    ours = [row for row in rows if row["tool"] not in (*_PEERS, _RIVAL)]
     print(f"{sum(row['disaster'] for row in ours)} disasters in {len(ours)} fits.")
 
 

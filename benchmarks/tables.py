@@ -15,6 +15,7 @@ import joblib
 import numpy as np
 
 from benchmarks import datasets, harness
+from benchmarks.boosting import CatBoost
 from benchmarks.datasets import Table
 
 OPTUNA_SECONDS = 60
@@ -155,6 +156,7 @@ TOOLS: dict[str, Callable[[Table], Any]] = {
     "jaxnn search 60 s": functools.partial(ours, "GeneticSearch", max_time=60),
     "scikit-learn": scikit_learn,
     "HistGradientBoosting": boosting,
+    "CatBoost": lambda table: CatBoost(table.is_classification),
     "RealMLP-TD": RealMLP,
     "Optuna 60 s": Optuna,
 }
@@ -168,12 +170,12 @@ def _weights(model: Any) -> int | None:
     return getattr(last, "n_weights_", None)
 
 
-def measure(folder: str | None, case: str, tool: str) -> harness.Row:
+def measure(folder: str | None, case: str, tool: str, seed: int) -> harness.Row:
     import tempfile
 
     from sklearn.metrics import log_loss
 
-    table = datasets.load(folder, case)
+    table = datasets.load(folder, case, seed)
     model = TOOLS[tool](table)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         fitting, _ = harness.timed(lambda: model.fit(table.x, table.y))
@@ -227,9 +229,11 @@ def summary(rows: list[harness.Row]) -> list[harness.Row]:
 def main() -> None:
     parser = harness.parser(__doc__, [], TOOLS)
     datasets.add_option(parser)
+    parser.add_argument("--split", type=int, default=0, help="the seed of the split")
     options = parser.parse_args()
     rows = [
-        {"case": case, "tool": tool} | harness.in_fresh_process(measure, options.data, case, tool)
+        {"case": case, "tool": tool}
+        | harness.in_fresh_process(measure, options.data, case, tool, options.split)
         for case in options.cases or datasets.names(options.data)
         for tool in options.tools
     ]
