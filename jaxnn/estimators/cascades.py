@@ -15,6 +15,8 @@ from jaxnn.tabular import holdout
 from jaxnn.tabular.targets import Classes, Numbers, Target
 
 _LEAST_DECAY = 0.003
+_PATIENCE = 6  # units, in a regressor's trial growth
+_ENOUGH_ROWS = 1000  # a regressor keeps the units that grew on so many, and trains its outputs anew
 
 
 def _best_size(scores: np.ndarray, weights: np.ndarray, target: Target) -> int | None:
@@ -85,23 +87,32 @@ class BaseCascade(Predictor):
         )
         objective = losses.supervised(graph.apply, target.loss)
         (split,) = holdout.split_data(key, objective, data, None, None, 1, self.validation_fraction)
-        units = None
+        units, start, errors = None, None, np.zeros(0)
         if self.early_stopping and split.holds_out:
             train, valid = (tuple(part[rows] for part in data) for rows in split)
-            scores = grow(train, valid=valid, max_units=size, decay=decay).scores
+            patience = _PATIENCE if isinstance(target, Numbers) else None
+            trial = grow(train, valid=valid, max_units=size, decay=decay, patience=patience)
             weights = valid[2] if len(valid) > 2 else np.ones(len(split.valid))
-            units = _best_size(scores, weights, target)
+            units = _best_size(trial.scores, weights, target)
             if units is not None and is_auto(self.alpha):
-                noise = np.average(scores[units, 1], weights=weights)
+                noise = np.average(trial.scores[units, 1], weights=weights)
                 decay = float(np.clip(noise, _LEAST_DECAY, 1))
-        run = grow(data, max_units=size, units=units, decay=decay)
-        fitted = {"network_": run.params, "n_units_": run.units, "errors_": run.errors}
+            if isinstance(target, Numbers) and len(split.train) >= _ENOUGH_ROWS:
+                start, errors = trial.params, trial.errors[:units]
+        run = grow(data, max_units=size, units=units, decay=decay, start=start)
+        errors = np.concatenate([errors, run.errors])
+        fitted = {"network_": run.params, "n_units_": run.units, "errors_": errors}
         self._adopt(examples.table, encoder, target_=target, n_iter_=self.max_iter, **fitted)
         return self
 
 
+@parameters
 class CascadeRegressor(Regressor, BaseCascade):
     """Predicts one or several numbers. `BaseCascade` describes the parameters."""
+
+    _: dataclasses.KW_ONLY
+    n_candidates: int = 12
+    max_iter: int = 20
 
 
 @parameters

@@ -48,9 +48,9 @@ class Run:
 
     Attributes:
         units: how many hidden units `params` has.
-        errors: the training error with 0, 1, 2, ... units: the error rate, or else the loss.
+        errors: the training error at each size, from the first: the error rate, or else the loss.
         scores: the error, and the Brier score or loss, of each row of `valid`: (sizes, 2, rows).
-        status: `TARGET_REACHED`, or `EPOCH_LIMIT` at `max_units`.
+        status: `TARGET_REACHED`; `STALLED` by `patience`; or `EPOCH_LIMIT` at `max_units`.
     """
 
     params: Graph
@@ -172,6 +172,13 @@ def _as_graph(n_inputs: int, units: list[np.ndarray], outputs: np.ndarray) -> Gr
     )
 
 
+def _hidden_units(net: Graph, room: int) -> list[np.ndarray]:
+    """Undoes `_as_graph` for the hidden units, whose rows it pads to this length."""
+    ends = np.cumsum(net.n_inputs + np.arange(len(net.bias) - len(net.outputs)))
+    rows = zip(np.asarray(net.bias), np.split(np.asarray(net.weights), ends)[:-1], strict=False)
+    return [pad_rows(np.r_[bias, weights], room) for bias, weights in rows]
+
+
 def fit(
     key: Key,
     data: PyTree,
@@ -185,12 +192,14 @@ def fit(
     epochs: int = 30,
     decay: float = 0.003,
     n_outputs: int | None = None,
+    patience: int | None = None,
+    start: Graph | None = None,
 ) -> Run:
     """Grows a network of tanh units on `(x, y)` or `(x, y, weights)`, on a unit scale.
 
     Args:
         loss: with one for classes, such as `losses.cross_entropy`, `y` holds class numbers from 0.
-        valid: `(x, y)` to score at each size. They have no say in the growth.
+        valid: `(x, y)` to score at each size.
         max_units: the room to set aside. Each amount is compiled for.
         units: where to stop, if not at `max_units`.
         target: growth stops once the training error is this low.
@@ -198,6 +207,8 @@ def fit(
         epochs: for the candidates, and again for the outputs.
         decay: the weight of the squared weights, beside the summed loss of the rows.
         n_outputs: by default the number of classes, or of columns, in `y`.
+        patience: growth stops after so many units with no better score on `valid`.
+        start: an earlier cascade, whose hidden units are kept, as many as `units` allows.
     """
     for name, value in (("candidates", candidates), ("epochs", epochs)):
         checks.check_count(value, name)
@@ -219,7 +230,10 @@ def fit(
     padded = (pad_rows(y, rows), pad_rows(shares, rows))
 
     most = max_units if units is None else min(units, max_units)
-    grown, errors, scores = list[np.ndarray](), [], []
+    grown = [] if start is None else _hidden_units(start, len(signals))[:most]
+    for place, unit in enumerate(grown, 1 + x.shape[1]):
+        signals[place] = np.tanh(unit @ signals)
+    errors, scores = [], []
     while True:
         sizes = np.int32(1 + x.shape[1] + len(grown)), np.int32(epochs), np.float32(decay)
         signals, outputs, unit, by_row = _grow(
@@ -234,9 +248,12 @@ def fit(
         )
         errors.append(np.asarray(by_row)[0, :count] @ shares)
         scores.append(np.asarray(by_row)[:, count : len(x)])
-        if errors[-1] <= target or len(grown) == most:
+        waited = len(scores) - 1 - np.argmin([each[1].sum() for each in scores])
+        is_stalled = valid is not None and waited == patience
+        if errors[-1] <= target or len(grown) == most or is_stalled:
             break
         grown.append(np.asarray(unit))
-    status = Status.TARGET_REACHED if errors[-1] <= target else Status.EPOCH_LIMIT
+    status = Status.STALLED if is_stalled else Status.EPOCH_LIMIT
+    status = Status.TARGET_REACHED if errors[-1] <= target else status
     net = _as_graph(x.shape[1], grown, np.asarray(outputs))
     return Run(net, len(grown), np.array(errors), np.array(scores), int(status))

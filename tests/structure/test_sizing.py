@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.structure import two_spirals
-from jaxnn import backprop, capacity, cascade, losses, mlp, pruning, rbf
+from jaxnn import Status, backprop, capacity, cascade, losses, mlp, pruning, rbf
 from jaxnn.estimators import CascadeClassifier, CascadeRegressor
 from tests.helpers import CLASSIFICATION, KEY, blobs, curve, differ
 
@@ -162,3 +162,13 @@ def test_random_functions_with_merged_terms(bits):
     table = RNG.random((2**bits, 3)) < [0.1, 0.5, 0.9]
     assert (outputs_of(capacity.from_truth_table(table)) == table).all()
     assert capacity.from_truth_table(np.arange(2**bits) % 2).sizes[1] == 1
+
+
+def test_a_cascade_goes_on_from_its_units_and_stops_when_validation_stalls():
+    x, y = curve(200)
+    first = cascade.fit(KEY, (x, y), units=3)
+    later = cascade.fit(KEY, (x, y), units=5, start=first.params)
+    np.testing.assert_array_equal(later.params.weights[:12], first.params.weights[:12])
+    assert later.units == 5 and later.errors[0] == pytest.approx(first.errors[3], rel=0.02)
+    stalled = cascade.fit(KEY, (x, y), valid=(x, -y), patience=2)
+    assert (stalled.units, stalled.status) == (2, Status.STALLED)

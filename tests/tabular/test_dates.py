@@ -57,4 +57,6 @@ def test_the_inputs_agree_with_pandas(start):
 def test_summer_time_moves_no_date_to_another_weekday(zone):
     stamps = pd.date_range("2020-01-01", periods=300, tz=zone)
     flags = encoder_of(stamps).transform(pd.DataFrame({"when": stamps}))[:, 1:]
-    assert len(set(zip(flags.argmax(axis=1), stamps.day_of_week, strict=True))) == flags.shape[1] == 7
+    assert (
+        len(set(zip(flags.argmax(axis=1), stamps.day_of_week, strict=True))) == flags.shape[1] == 7
+    )
