@@ -89,6 +89,8 @@ def advance(
         except Interrupted as interrupted:
             interrupted.jobs = _with_ends(interrupted.jobs, ends)
             raise
+        if any(job.run.status == Status.EPOCH_LIMIT and job.run.epochs < job.until for job in jobs):
+            break  # the deadline has passed
         latest = [_latest(job) for job in jobs]
         scored.append((score(latest), latest))
     own = [job.run.best for job in jobs]
