@@ -34,6 +34,17 @@ def add_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", help="a folder of CSV files with a header and the target last")
 
 
+def add_split_options(parser: argparse.ArgumentParser) -> None:
+    add_option(parser)
+    parser.add_argument("--split", type=int, default=0, help="the seed of the split")
+
+
+def regressions(options: argparse.Namespace) -> list[str]:
+    """Those of the chosen tables whose target is a number."""
+    cases = options.cases or names(options.data)
+    return [case for case in cases if not load(options.data, case).is_classification]
+
+
 def _files(folder: str) -> dict[str, Path]:
     return {path.name.partition(".")[0]: path for path in sorted(Path(folder).glob("*.csv*"))}
 

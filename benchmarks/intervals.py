@@ -38,14 +38,12 @@ def measure(folder: str | None, case: str, tool: str, seed: int) -> harness.Row:
 
 def main() -> None:
     parser = harness.parser(__doc__, [], TOOLS)
-    datasets.add_option(parser)
-    parser.add_argument("--split", type=int, default=0, help="the seed of the split")
+    datasets.add_split_options(parser)
     options = parser.parse_args()
     rows = [
         {"case": case, "tool": tool}
         | harness.in_fresh_process(measure, options.data, case, tool, options.split)
-        for case in options.cases or datasets.names(options.data)
-        if not datasets.load(options.data, case).is_classification
+        for case in datasets.regressions(options)
         for tool in options.tools
     ]
     harness.report(rows, options.json)

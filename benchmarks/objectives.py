@@ -29,15 +29,13 @@ def measure(folder: str | None, case: str, tool: str, seed: int, rows: int) -> h
 
 def main() -> None:
     parser = harness.parser(__doc__, [], TOOLS)
-    datasets.add_option(parser)
-    parser.add_argument("--split", type=int, default=0, help="the seed of the split")
+    datasets.add_split_options(parser)
     parser.add_argument("--rows", type=int, default=datasets.MOST_ROWS, help="the most to use")
     options = parser.parse_args()
     rows = [
         {"case": case, "tool": tool}
         | harness.in_fresh_process(measure, options.data, case, tool, options.split, options.rows)
-        for case in options.cases or datasets.names(options.data)
-        if not datasets.load(options.data, case).is_classification
+        for case in datasets.regressions(options)
         for tool in options.tools
     ]
     harness.report(rows, options.json)

@@ -228,8 +228,7 @@ def summary(rows: list[harness.Row]) -> list[harness.Row]:
 
 def main() -> None:
     parser = harness.parser(__doc__, [], TOOLS)
-    datasets.add_option(parser)
-    parser.add_argument("--split", type=int, default=0, help="the seed of the split")
+    datasets.add_split_options(parser)
     options = parser.parse_args()
     rows = [
         {"case": case, "tool": tool}
