@@ -251,7 +251,7 @@ def test_a_checkpoint_from_another_search_is_refused_and_kept(change, named):
 
 def test_a_checkpoint_from_another_loss_is_refused():
     search(curve(), loss=losses.squared_error, generations=1, checkpoint="search")
-    with pytest.raises(ValueError, match=r"made with other .*functions"):
+    with pytest.raises(ValueError, match="made with other data, functions"):
         search(curve(), loss=losses.huber, generations=1, checkpoint="search")
 
 
